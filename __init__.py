@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .common.errors import KniError
     from .service.recommender import Recommendation, Recommender
-    from .store.errors import KniError
 
 __all__ = ["KniError", "Recommendation", "Recommender"]
 
 _HOMES = {
-    "KniError": ".store.errors",
+    "KniError": ".common.errors",
     "Recommendation": ".service.recommender",
     "Recommender": ".service.recommender",
 }

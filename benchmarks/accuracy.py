@@ -21,10 +21,10 @@ from typing import Any, get_args
 
 from filelock import FileLock
 
-from kni.model.encoders import EncoderName
-from kni.model.heads import HeadName
-from kni.offline.process import prepare_process
-from kni.offline.train import Recipe
+from kni.common.process import prepare_process
+from kni.model.paper.encoders import EncoderName
+from kni.model.paper.heads import HeadName
+from kni.offline.training.train import TrainConfig
 from kni.service.bundle_engine import BundleEngine
 
 from .baselines import BASELINES, measure_baseline
@@ -65,7 +65,7 @@ def measure_model(
     runs: list[Figures] = []
     for seed in seeds:
         with tempfile.TemporaryDirectory() as scratch:
-            recipe = Recipe.of(model, settings | {"seed": seed})
+            recipe = TrainConfig.of(model, settings | {"seed": seed})
             bundle = train_quietly(inputs, recipe, Path(scratch, "bundle"))
             runs.append(measure(BundleEngine(bundle), rows))
     means = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}

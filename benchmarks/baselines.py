@@ -15,18 +15,18 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from kni.model.graph import Graph, Rows
-from kni.model.lists import Lists
-from kni.model.sparse import matrix
-from kni.offline.holdout import split
-from kni.offline.metrics import auc, click_metrics, ranking_metrics
-from kni.offline.tables import numbered
+from kni.model.data.graph import Graph, Rows
+from kni.model.data.ragged import Ragged
+from kni.model.nn.sparse import matrix
+from kni.offline.data.holdout import split
+from kni.offline.evaluation.metrics import auc, click_metrics, ranking_metrics
+from kni.offline.read.parsed import numbered
 
 from .public_data import LIST_LENGTHS, QUIET, inputs_of, rows_to_test
 
 ALS_ITERATIONS = 15
 _USERS_PER_STEP = 512
-_MOST_TUNING_USERS = 6000
+_MAX_TUNING_USERS = 6000
 
 Scores = Callable[[NDArray[np.integer]], NDArray[Any]]
 """From some users to each one's score for every item."""
@@ -89,7 +89,7 @@ BASELINES = {
 
 
 def measure_baseline(baseline: Baseline, folder: Path) -> dict[str, float]:
-    """The test figures. Lists and probabilities each get the settings that suited them best."""
+    """The test figures. Ragged and probabilities each get the settings that suited them best."""
     corpus = inputs_of(folder).read(1, QUIET)
     training, held_out = split(corpus, seed=0)
     log = rows_to_test(folder)
@@ -104,7 +104,7 @@ def measure_baseline(baseline: Baseline, folder: Path) -> dict[str, float]:
         return baseline.fit(training, *settings)
 
     def ndcg_of(settings: tuple[float, ...]) -> float:
-        return _ranked(fitted(settings), training, held_out, _MOST_TUNING_USERS)["ndcg@10"]
+        return _ranked(fitted(settings), training, held_out, _MAX_TUNING_USERS)["ndcg@10"]
 
     best = _search(baseline.grid, ndcg_of)
     scores = fitted(best) if training is corpus.graph else baseline.fit(corpus.graph, *best)
@@ -150,7 +150,7 @@ def _of_rows(scores: Scores, graph: Graph, rows: Rows) -> NDArray[np.float64]:
 
 def _ranked(scores: Scores, graph: Graph, rows: Rows, most: int | None = None) -> dict[str, float]:
     liked = graph.personal(rows[rows.clicked])
-    targets = Lists.of_pairs(liked.users, liked.items, graph.users)
+    targets = Ragged.of_pairs(liked.users, liked.items, graph.users)
     users = np.random.default_rng(0).permutation(np.flatnonzero(targets.lengths))[:most]
     parts: list[NDArray[np.int64]] = []
     for batch in np.array_split(users, math.ceil(len(users) / _USERS_PER_STEP)):

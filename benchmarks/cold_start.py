@@ -15,14 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+from kni.common.process import prepare_process
+from kni.offline.evaluation.metrics import auc, ndcg
 from kni.offline.job import Inputs
-from kni.offline.metrics import auc, ndcg
-from kni.offline.process import prepare_process
-from kni.offline.train import Recipe
-from kni.service.engine import Engine
-from kni.service.questions import Recommend, Score
-from kni.store.catalogue_log import ItemChange
-from kni.store.events import Event
+from kni.offline.training.train import TrainConfig
+from kni.service.requests import Recommend, Score
+from kni.service.store_engine import StoreEngine
+from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.events import Event
 from tests.support.engines import engine_for
 
 from .public_data import train_quietly
@@ -47,7 +47,7 @@ class Files:
         return liked
 
     @contextmanager
-    def engine_without(self, left_out: Callable[[Row], bool]) -> Generator[Engine]:
+    def engine_without(self, left_out: Callable[[Row], bool]) -> Generator[StoreEngine]:
         """The default model, trained on the other rows of every file."""
         with tempfile.TemporaryDirectory() as scratch:
             paths = {
@@ -60,7 +60,7 @@ class Files:
                     writer.writerows(row for row in self.rows[name] if not left_out(row))
             train, kg, items, valid = map(str, paths.values())
             inputs = Inputs([train], kg=kg, items=items, valid=valid)
-            bundle = train_quietly(inputs, Recipe.of("kni", {}), Path(scratch, "bundle"))
+            bundle = train_quietly(inputs, TrainConfig.of("kni", {}), Path(scratch, "bundle"))
             with engine_for(bundle) as engine:
                 yield engine
 
@@ -70,7 +70,9 @@ def _folds(ids: Iterable[str], count: int) -> list[set[str]]:
     return [set(shuffled[fold::_PARTS]) for fold in range(count)]
 
 
-def _ndcgs(engine: Engine, users: Collection[str], wanted: Mapping[str, set[str]]) -> list[float]:
+def _ndcgs(
+    engine: StoreEngine, users: Collection[str], wanted: Mapping[str, set[str]]
+) -> list[float]:
     replies = engine.ask([Recommend(user, _K) for user in sorted(users)])
     hits = [[entry["item"] in wanted[r["user"]] for entry in r["items"]] for r in replies]
     return ndcg(np.array(hits), np.array([len(wanted[r["user"]]) for r in replies]), _K).tolist()

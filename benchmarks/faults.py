@@ -14,8 +14,8 @@ from typing import Any
 
 from redis import RedisError
 
-from kni.store.backend import connect
-from kni.store.bundle import Bundle
+from kni.store.backends.connect import connect
+from kni.store.bundle.folder import Bundle
 from kni.store.defaults import DEFAULT_KEEP
 from kni.store.store import Store
 from tests.support.load import Load

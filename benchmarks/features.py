@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from kni.service.bundle_engine import BundleEngine
-from kni.service.questions import Recommend
-from kni.store.bundle import Bundle
+from kni.service.requests import Recommend
+from kni.store.bundle.folder import Bundle
 from tests.support.processes import KNI, environment
 
 from .generate import CATEGORIES, Shape, bundle_for
@@ -42,7 +42,8 @@ SIZES = {
 _HEAVY_CLICKS = 10_000
 _OUR_BATCH = """
 import pathlib, sys, time
-from kni.offline import batch, process, progress
+from kni.common import process
+from kni.offline import batch, progress
 from kni.service.bundle_engine import Bundle, BundleEngine
 process.prepare_process()
 bundle, out = map(pathlib.Path, sys.argv[1:])

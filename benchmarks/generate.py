@@ -8,8 +8,8 @@ import pyarrow
 import pyarrow.parquet
 
 from kni.offline.job import Inputs, run_training
-from kni.offline.train import Recipe
-from kni.store.bundle import Bundle
+from kni.offline.training.train import TrainConfig
+from kni.store.bundle.folder import Bundle
 
 from .peer import DIM
 
@@ -73,5 +73,5 @@ def bundle_for(shape: Shape, folder: Path, model: str = "kni", **settings: objec
     inputs = write_log(shape, folder)
     out = Path(inputs.files[0]).with_name("-".join([model, *map(str, settings.values())]))
     if not out.exists():
-        run_training(inputs, Recipe.of(model, {"dim": DIM, **settings}), out, "auto")
+        run_training(inputs, TrainConfig.of(model, {"dim": DIM, **settings}), out, "auto")
     return Bundle.open(out)

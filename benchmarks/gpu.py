@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from kni.service.card import CardSearch
-from kni.service.queries import Queries
-from kni.service.questions import Recommend
+from kni.service.requests import Recommend
+from kni.service.search.gpu import GpuSearch
+from kni.service.search.queries import Queries
 from tests.support.engines import engine_for
 
 from .generate import bundle_for
@@ -36,7 +36,7 @@ def main() -> None:
     shape = SHAPES[given.shape]
     with engine_for(bundle_for(shape, given.folder), given.device) as engine:
         loaded, side = engine.loaded, engine.loaded.side
-        card = loaded.card or CardSearch(engine.runtime, side.vectors)
+        card = loaded.gpu or GpuSearch(engine.runtime, side.vectors)
         table = (side.vectors * side.vector_steps) @ side.rotation.T
         vectors, seen = table[:_BATCH].copy(), list(np.arange(_BATCH)[:, None])
         coded, bias = loaded.catalogue.vectors.coded(vectors), loaded.search_bias(True)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kni.store.bundle import Bundle
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from tests.support.processes import KNI, kni_server, redis_server
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from kni.model.graph import Graph, Rows
-from kni.offline.corpus import Corpus
+from kni.model.data.graph import Graph, Rows
+from kni.offline.data.corpus import Corpus
 from kni.offline.job import Inputs
 from kni.offline.read import ReadOptions
-from kni.offline.tables import numbered
+from kni.offline.read.parsed import numbered
 
 from .public_data import QUIET, inputs_of, rows_to_test
 

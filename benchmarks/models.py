@@ -21,16 +21,17 @@ import torch
 
 from kni.model.predictor import CANDIDATES, Predictor
 from kni.offline.compare import megabytes, serving_speed
-from kni.offline.metrics import ndcg
-from kni.offline.team import join_team
-from kni.offline.train import Recipe, train, write_bundle
-from kni.offline.validation import Validation
+from kni.offline.evaluation.metrics import ndcg
+from kni.offline.evaluation.validation import Validation
+from kni.offline.export.bundle import write_bundle
+from kni.offline.training.distributed import distributed_context
+from kni.offline.training.train import TrainConfig, train
 
 from .model_splits import Split, last_of_ml_100k, lastfm, random_ml_100k
 from .public_data import QUIET
 
 _SCORED_IN_FULL = 300
-_COLUMNS = "NDCG@10", "Recall@20", "Epochs", "Epoch, s", "Request, ms", "Lists/s", "Bundle, MB"
+_COLUMNS = "NDCG@10", "Recall@20", "Epochs", "Epoch, s", "Request, ms", "Ragged/s", "Bundle, MB"
 _STAGE_COLUMNS = "First stage alone", f"{CANDIDATES} reranked", "Everything scored", "Same top 10"
 
 
@@ -57,14 +58,14 @@ def _measure(data: Path, runs: Mapping[str, Run]) -> None:
     _heading(_COLUMNS)
     stages: dict[str, list[str]] = {}
     for number, (name, run) in enumerate(runs.items()):
-        recipe = Recipe.of(run.model, run.settings)
+        recipe = TrainConfig.of(run.model, run.settings)
         split = run.split(data, recipe.settings.reach)
         test = Validation(split.served, split.test, seed=0, two_stages=False)
         if not number:
-            _row("popularity", *_quality(test.judge_popularity().metrics), *[""] * 5)
+            _row("popularity", *_quality(test.evaluate_popularity().metrics), *[""] * 5)
         started = time.process_time()
-        with join_team("cpu") as team:
-            trained = train(split.corpus, recipe, team, QUIET)
+        with distributed_context("cpu") as context:
+            trained = train(split.corpus, recipe, context, QUIET)
         epochs = len(trained.curve.losses)
         costs = [str(epochs), f"{(time.process_time() - started) / epochs:.2f}"]
         with tempfile.TemporaryDirectory() as scratch:

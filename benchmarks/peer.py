@@ -1,4 +1,4 @@
-"""What a Python team would deploy instead: `implicit` ALS in memory, behind FastAPI.
+"""What a Python context would deploy instead: `implicit` ALS in memory, behind FastAPI.
 
 It is written to be fast: async routes with no thread hop, orjson replies, no access log.
 """

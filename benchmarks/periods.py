@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow.csv
 
-from kni.offline.process import prepare_process
+from kni.common.process import prepare_process
 
 from .accuracy import measure_model
 from .baselines import BASELINES, measure_baseline

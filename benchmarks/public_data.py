@@ -2,15 +2,16 @@
 
 from pathlib import Path
 
-from kni.offline.evaluate import evaluate
+from kni.offline.evaluation.evaluate import evaluate
+from kni.offline.export.bundle import write_bundle
 from kni.offline.job import Inputs
 from kni.offline.progress import Progress
 from kni.offline.read import read_interactions
-from kni.offline.tables import Interactions
-from kni.offline.team import join_team
-from kni.offline.train import Recipe, train, write_bundle
-from kni.service.answers import Answerer
-from kni.store.bundle import Bundle
+from kni.offline.read.parsed import Interactions
+from kni.offline.training.distributed import distributed_context
+from kni.offline.training.train import TrainConfig, train
+from kni.service.engine import Engine
+from kni.store.bundle.folder import Bundle
 
 LABELLED = ("c-book", "movie-1m", "lastfm")
 CLICKS_ONLY = ("movietweetings", "amazon-book")
@@ -29,12 +30,12 @@ def rows_to_test(folder: Path) -> Interactions:
     return read_interactions([str(folder / "test.csv")])
 
 
-def train_quietly(inputs: Inputs, recipe: Recipe, out: Path) -> Bundle:
+def train_quietly(inputs: Inputs, recipe: TrainConfig, out: Path) -> Bundle:
     corpus = inputs.read(recipe.settings.reach, QUIET)
-    with join_team("cpu") as team:
-        return write_bundle(corpus, train(corpus, recipe, team, QUIET), out)
+    with distributed_context("cpu") as context:
+        return write_bundle(corpus, train(corpus, recipe, context, QUIET), out)
 
 
-def measure(engine: Answerer, rows: Interactions) -> dict[str, float]:
+def measure(engine: Engine, rows: Interactions) -> dict[str, float]:
     """What `kni evaluate` prints."""
     return evaluate(engine, rows, LIST_LENGTHS, QUIET)

@@ -11,7 +11,7 @@ from .options import Device, Host, Namespace, Port
 from .serve import checked_settings
 
 if TYPE_CHECKING:
-    from ..store.bundle import Bundle
+    from ..store.bundle.folder import Bundle
 
 _Sample = Literal["synthetic", "movielens"]
 
@@ -57,7 +57,7 @@ def demo(
         if publish_to is not None:
             typer.echo(_publish_first(publish_to, namespace, data, Path(scratch), device))
             return
-        from ..service import server
+        from ..service.http import server
 
         # Never the user's own store, whatever KNI_STORE says.
         store = f"sqlite:///{scratch}/store.db"
@@ -83,11 +83,11 @@ def _publish_first(url: str, namespace: str, data: _Sample, scratch: Path, devic
 
 
 def _train(data: _Sample, scratch: Path, device: str) -> "Bundle":
+    from ..offline.data.movielens import fetch_movielens
+    from ..offline.data.sample import write_sample
     from ..offline.job import Inputs, run_training
-    from ..offline.movielens import fetch_movielens
-    from ..offline.sample import write_sample
-    from ..offline.train import Recipe
-    from ..store.bundle import Bundle
+    from ..offline.training.train import TrainConfig
+    from ..store.bundle.folder import Bundle
 
     if data == "synthetic":
         log, items = write_sample(scratch)
@@ -96,5 +96,7 @@ def _train(data: _Sample, scratch: Path, device: str) -> "Bundle":
         log, items = fetch_movielens()
         note = "MovieLens (ml-latest-small), by GroupLens."
     out = scratch / "bundle"
-    run_training(Inputs([str(log)], items=str(items)), Recipe.of("kni", {}), out, device, note=note)
+    run_training(
+        Inputs([str(log)], items=str(items)), TrainConfig.of("kni", {}), out, device, note=note
+    )
     return Bundle.open(out)

@@ -27,11 +27,11 @@ def evaluate(
     options: "ReadOptions",
 ) -> None:
     """Measure a bundle's click probabilities and top-N lists on rows it was not trained on."""
-    from ..offline.evaluate import evaluate
+    from ..offline.evaluation.evaluate import evaluate
     from ..offline.progress import Progress
     from ..offline.read import read_interactions
     from ..service.bundle_engine import BundleEngine
-    from ..store.bundle import Bundle
+    from ..store.bundle.folder import Bundle
 
     opened = Bundle.open(bundle)
     if options.positive_rating is None:

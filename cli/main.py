@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from ..store.errors import InputError, KniError
+from ..common.errors import InputError, KniError
 from . import events, releases
 from .compare import compare
 from .demo import demo

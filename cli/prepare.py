@@ -24,7 +24,7 @@ def prepare(
 
     With --kg, only the items in the graph are kept, and kg.csv is written too.
     """
-    from ..offline.prepare import write_splits
+    from ..offline.data.prepare import write_splits
     from ..offline.read import read_dataset
 
     dataset = read_dataset(files, kg=kg, options=options)

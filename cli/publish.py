@@ -22,7 +22,7 @@ def publish(
     keep: Keep = DEFAULT_KEEP,
 ) -> None:
     """Make a bundle the live release. Running servers swap to it by themselves."""
-    from ..store.bundle import Bundle
+    from ..store.bundle.folder import Bundle
 
     opened = Bundle.open(bundle)
     with open_store(store, namespace, create=True) as target:

@@ -17,7 +17,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..store.errors import InputError
+from ..common.errors import InputError
 
 Files = Annotated[
     list[str],

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from ..offline.process import prepare_process
+from ..common.errors import InputError
+from ..common.process import prepare_process
 from ..store.defaults import DEFAULT_NAMESPACE
-from ..store.errors import InputError
 from .options import Device, Namespace, SeenDays, StoreUrl, open_store
 
 
@@ -28,8 +28,8 @@ def recommend(
     from ..offline.batch import check_output, recommend_all
     from ..offline.progress import Progress
     from ..service.bundle_engine import BundleEngine
-    from ..service.engine import engine_on
-    from ..store.bundle import Bundle
+    from ..service.store_engine import engine_on
+    from ..store.bundle.folder import Bundle
 
     check_output(out)
     with ExitStack() as stack:

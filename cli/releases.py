@@ -9,8 +9,8 @@ from ..store.defaults import DEFAULT_KEEP, DEFAULT_NAMESPACE
 from .options import AsJson, Keep, Namespace, StoreUrl, open_store
 
 if TYPE_CHECKING:
-    from ..store.pointer import Pointer
-    from ..store.release import Release
+    from ..store.releases.pointer import Pointer
+    from ..store.releases.release import Release
 
 app = typer.Typer(no_args_is_help=True, help="List, promote, roll back and prune releases.")
 

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..common.errors import InputError
 from ..store.defaults import DEFAULT_NAMESPACE
-from ..store.errors import InputError
 from .options import Device, Host, Namespace, Port, SeenDays, StoreUrl, open_store
 
 if TYPE_CHECKING:
-    from ..service.settings import Settings
+    from ..service.http.settings import Settings
 
 
 def serve(
@@ -47,7 +47,7 @@ def serve(
     Keys come from KNI_API_KEY and KNI_READ_KEY alone, so that they stay out of process lists.
     """
     flags = {name: value for name, value in locals().items() if name != "bundle"}
-    from ..service import server
+    from ..service.http import server
 
     settings = checked_settings(**flags)
     if bundle:
@@ -58,7 +58,7 @@ def serve(
 
 def _make_live(bundle: Path, store: str | None, namespace: str) -> str:
     """Publish the bundle if it should be, and say what happened."""
-    from ..store.bundle import Bundle
+    from ..store.bundle.folder import Bundle
 
     opened = Bundle.open(bundle)
     with open_store(store, namespace, create=True) as target:
@@ -75,14 +75,12 @@ def _make_live(bundle: Path, store: str | None, namespace: str) -> str:
 def checked_settings(**flags: Any) -> "Settings":
     from pydantic import ValidationError
 
-    from ..service import server
-    from ..service.settings import Settings
+    from ..service.http import server
+    from ..service.http.settings import Settings
 
     try:
         settings = Settings(**{name: value for name, value in flags.items() if value is not None})
     except ValidationError as error:
-        problem = error.errors()[0]
-        reason = problem["msg"].removeprefix("Value error, ")
-        raise InputError(reason, field=".".join(map(str, problem["loc"]))) from None
+        raise InputError.from_pydantic(error.errors()[0]) from None
     server.check(settings)
     return settings

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ..offline.process import prepare_process
-from ..store.errors import InputError
+from ..common.errors import InputError
+from ..common.process import prepare_process
 from .options import Device
 from .read_options import Files, Items, Kg, Social, with_read_options
 
@@ -53,13 +53,13 @@ def train(
     """Train a model on interactions, and write it as a bundle."""
     prepare_process()
     from ..offline.job import Inputs, run_training
-    from ..offline.train import Recipe
+    from ..offline.training.train import TrainConfig
 
     flags = {"model": model, "dim": dim, "epochs": epochs, "seed": seed}
     flags |= {"encoder": encoder, "hops": hops, "head": head}
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
-    recipe = Recipe.of(str(given.pop("model", implied)), given)
+    recipe = TrainConfig.of(str(given.pop("model", implied)), given)
     inputs = Inputs(files, kg, items, social, valid, options)
     run_training(inputs, recipe, out, device, note, tune)
 

@@ -1,5 +1,6 @@
 """What training and export need of a model."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
+from ..common.head_inputs import ExplanationKind
+from ..common.popularity import popularity
 from .calibration import Calibration
-from .graph import Graph, Rows
-from .lists import Lists
+from .data.graph import Graph, Rows
+from .data.ragged import Ragged
 
 
 class ModelSettings(BaseModel):
@@ -62,7 +65,7 @@ class Trend:
 
     def popularity(self, graph: Graph) -> NDArray[np.float32]:
         clicks = graph.clicks(self.half_life)
-        return np.log(clicks / clicks.mean() + self.floor).astype(np.float32)
+        return popularity(clicks, clicks.mean(), self.floor).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ class Tables:
     history_vectors: Tensor
     """Each item as a user's neighbour, with any further columns that the head wants."""
     bias: Tensor
-    describe: Callable[[], tuple[Tensor, Lists]]
+    describe: Callable[[], tuple[Tensor, Ragged]]
     """Gives `nodes` and `neighbours`, which most validation runs never need."""
     users: Tensor | None = None
     """A row of any width for each user, if the heads want something of their own."""
@@ -86,12 +89,12 @@ class Tables:
         return self._described[0]
 
     @property
-    def neighbours(self) -> Lists:
+    def neighbours(self) -> Ragged:
         """Each item's capped list of nodes, itself first, with their weights in its vector."""
         return self._described[1]
 
     @cached_property
-    def _described(self) -> tuple[Tensor, Lists]:
+    def _described(self) -> tuple[Tensor, Ragged]:
         return self.describe()
 
 
@@ -102,22 +105,7 @@ class Optimizer(Protocol):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None: ...
 
 
-class Neighbourhoods(NamedTuple):
-    """A batch of users, as a head takes them: the service's inputs, by the same names."""
-
-    own: Tensor
-    """[users, width]: their own rows, or zeros for those who came after training."""
-    neighbours: Tensor
-    """[users, slots, width]: the history vectors of their liked items, latest first."""
-    present: Tensor
-    """[users, slots]: 1 for a like, 0 for padding, and -1 for a dislike if the model hears them."""
-    ages: Tensor
-    """[users, slots]: the seconds from each like to the user's latest."""
-    degree: Tensor
-    """[users]: how many items they like, before the cap."""
-
-
-class Taste(NamedTuple):
+class UserEncoding(NamedTuple):
     """A head's output. An item's logit is scale · (query · vector + bias) + offset."""
 
     query: Tensor
@@ -128,7 +116,7 @@ class Taste(NamedTuple):
 
 
 class Query(NamedTuple):
-    """A Taste that is no weighted sum. Explanations then leave each neighbour out in turn."""
+    """The output of a head that is not a weighted sum of the neighbours."""
 
     query: Tensor
     scale: Tensor
@@ -151,15 +139,16 @@ _Settings = TypeVar("_Settings", bound=ModelSettings)
 
 
 class Model(nn.Module, ABC, Generic[_Settings]):
-    """`head` maps the fields of Neighbourhoods to a Taste or a Query.
+    """`head` returns a UserEncoding or a Query, and `reranker` returns Reranked or a Logit.
 
-    `reranker`, if there is one, maps those and then `item_neighbours` and `item_present` to
-    Reranked or a Logit. The head then only picks the candidates.
+    The parameters of each one's `forward` name its inputs, from `common.head_inputs.INPUTS`. With
+    a reranker, the head only picks the candidates.
     """
 
     Settings: ClassVar[type[ModelSettings]]
     stops_on: Literal["ndcg@10", "auc"]
-    hears_dislikes: ClassVar[bool] = False
+    explanation: ExplanationKind = "leave-one-out"
+    uses_dislikes: ClassVar[bool] = False
     """Whether the items that a user rated low are among their neighbours."""
 
     head: nn.Module
@@ -199,8 +188,13 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     def adapt(self, held_out: Rows) -> None:
         """Fit whatever is fitted on held-out rows, once training has stopped."""
 
-    def absorb(self, graph: Graph, epochs: int) -> None:
+    def refit(self, graph: Graph, epochs: int) -> None:
         """Learn from the held-out rows too, once they have been used, if that is worth its time."""
 
 
 AnyModel = Model[Any]
+
+
+def input_names(head: nn.Module) -> list[str]:
+    """The inputs that a head or a reranker takes."""
+    return list(inspect.signature(head.forward).parameters)

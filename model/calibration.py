@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .optimizers import minimise
+from .nn.optimizers import minimise
 
 _TYPICAL_LOG_DEGREE = 2.0
 # However the rows fall, a user's scores must stay apart.
-_LEAST_LOG_SCALE = -5.0
+_MIN_LOG_SCALE = -5.0
 
 
 def degree_line(weights: Tensor, degree: Tensor) -> Tensor:
@@ -30,7 +30,7 @@ class Calibration(nn.Module):
 
     def forward(self, degree: Tensor) -> tuple[Tensor, Tensor]:
         """Each user's scale and offset."""
-        scale = degree_line(self.weights[0], degree).clamp(min=_LEAST_LOG_SCALE).exp()
+        scale = degree_line(self.weights[0], degree).clamp(min=_MIN_LOG_SCALE).exp()
         return scale.float(), degree_line(self.weights[1], degree).float()
 
     def reset(self) -> None:

@@ -12,19 +12,19 @@ from torch.nn import functional
 
 from .base import Query, Shard, Tables
 from .calibration import Calibration
-from .contest import Contest, open_loss
-from .descent import DescentModel, DescentSettings, Embeddings
-from .graph import Graph
-from .lists import Lists
-from .sparse import Renumbering, pool, with_data
-from .timeline import lacks_times, onward
+from .data.graph import Graph
+from .data.ragged import Ragged
+from .data.timeline import lacks_times, onward
+from .embedding_model import EmbeddingModel, Embeddings, EmbeddingSettings
+from .in_batch import InBatchSampler, softmax_loss
+from .nn.sparse import Renumbering, pool, with_data
 from .two_stage import alone
 
 FEEDBACK_TYPES = 2
 """Likes, and low ratings."""
 
 
-class GcmcSettings(DescentSettings):
+class GcmcSettings(EmbeddingSettings):
     dim: int = Field(default=64, ge=2, le=512, description="The width of the embeddings.")
     max_neighbours: int = Field(default=48, ge=1, le=512, description="A user's latest.")
     windows: int = Field(default=3, ge=1, le=8)
@@ -62,19 +62,17 @@ class UserConvolution(nn.Module):
         self.convolution = Convolution(dim, len(ends) + 1)
         self.calibration = Calibration()
 
-    def forward(
-        self, own: Tensor, neighbours: Tensor, present: Tensor, ages: Tensor, degree: Tensor
-    ) -> Query:
+    def forward(self, neighbours: Tensor, mask: Tensor, ages: Tensor, degree: Tensor) -> Query:
         inside = (ages[:, None] > self.ends[:-1, None]) & (ages[:, None] <= self.ends[1:, None])
-        types = torch.stack([present.relu(), (-present).relu()], dim=1)
+        types = torch.stack([mask.relu(), (-mask).relu()], dim=1)
         edges = (inside.float()[:, :, None] * types[:, None]).flatten(1, 2)
         query = self.convolution(edges @ neighbours, edges.sum(dim=2))
         return Query(query, *self.calibration(degree))
 
 
-class Gcmc(DescentModel[GcmcSettings]):
+class Gcmc(EmbeddingModel[GcmcSettings]):
     Settings = GcmcSettings
-    hears_dislikes = True
+    uses_dislikes = True
 
     @classmethod
     def lacks(cls, graph: Graph) -> str | None:
@@ -85,7 +83,7 @@ class Gcmc(DescentModel[GcmcSettings]):
         dim, windows, seen = settings.dim, settings.windows, graph.seen
         self._times, self._liked = graph.rows.times[seen.values], graph.rows.clicked[seen.values]
         self._item_windows = np.quantile(self._times, np.arange(1, windows) / windows)
-        self._item_edges, self._contest = self.item_edges(graph), Contest(graph)
+        self._item_edges, self._sampler = self.item_edges(graph), InBatchSampler(graph)
         self.users, self.items = Embeddings(graph.users, dim), Embeddings(graph.items, dim)
         self.item_convolution = Convolution(dim, windows)
         head = UserConvolution(dim, self._user_windows(seen))
@@ -106,23 +104,23 @@ class Gcmc(DescentModel[GcmcSettings]):
     def losses(self, epoch: int, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         settings, seen, own_rng = self.settings, self.graph.seen, rng.spawn(shard.count)[shard.rank]
         place_of_like, per_item = np.flatnonzero(self._liked), settings.windows * FEEDBACK_TYPES
-        for batch in self._contest.epoch(settings.batch_size, rng, shard):
+        for batch in self._sampler.epoch(settings.batch_size, rng, shard):
             # Each user is seen as they were a little before the like that is to be predicted.
             gaps = own_rng.integers(1, settings.horizon + 1, len(batch.users))
             firsts = place_of_like[batch.likes] + gaps
             places = onward(seen, batch.users, firsts, settings.max_neighbours)
             kept = (places >= 0) & (own_rng.random(places.shape) >= settings.dropout)
-            present = self.tensor(kept * np.where(self._liked[places], 1, -1)).float()
+            mask = self.tensor(kept * np.where(self._liked[places], 1, -1)).float()
             ages = self.tensor(self._times[places[:, :1]] - self._times[places]).float()
             neighbours = self.items(seen.members[places])
-            queries = self.head(None, neighbours, present, ages, present[:, 0]).query
+            queries = self.head(neighbours, mask, ages, mask[:, 0]).query
 
-            used = Renumbering(self.graph.items, batch.entrants)
+            used = Renumbering(self.graph.items, batch.items)
             edges = self._item_edges[(used.ids[:, None] * per_item + np.arange(per_item)).ravel()]
             edges = with_data(edges, own_rng.random(edges.nnz) >= settings.dropout)
-            entrants = self.tensor(used.places[batch.entrants])
-            yield open_loss(
-                queries, functional.embedding(entrants, self.encode_items(edges)), batch
+            items = self.tensor(used.places[batch.items])
+            yield softmax_loss(
+                queries, functional.embedding(items, self.encode_items(edges)), batch
             )
 
     @torch.no_grad()
@@ -131,13 +129,13 @@ class Gcmc(DescentModel[GcmcSettings]):
         return Tables(
             vectors=vectors,
             history_vectors=self.items.weight.detach(),
-            bias=self.tensor(Contest(graph).bias),
+            bias=self.tensor(InBatchSampler(graph).bias),
             describe=lambda: (vectors[:0], alone(graph.items)),
         )
 
-    def _user_windows(self, seen: Lists) -> NDArray[np.floating]:
+    def _user_windows(self, seen: Ragged) -> NDArray[np.floating]:
         """Ages that give each window about twice the edges of the one after it."""
-        timed = Lists(seen.starts, seen.members, self._times)
+        timed = Ragged(seen.starts, seen.members, self._times)
         timed = timed.take(np.arange(len(seen)), self.settings.max_neighbours)
         ages = timed.values[timed.starts[timed.owners()]] - timed.values
         sizes = np.cumsum(2.0 ** np.arange(self.settings.windows))

@@ -1,68 +1,80 @@
 """Scores in PyTorch as the service does in ONNX Runtime, for validation and to check an export."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import AnyModel, Neighbourhoods, Taste
-from .graph import Graph
-
-CANDIDATES = 200
-"""How many items a second stage reranks."""
+from ..common.head_inputs import (
+    RERANK_DEPTH,
+    Histories,
+    ItemNeighbourhoods,
+    NeighbourLists,
+    build_inputs,
+)
+from .base import AnyModel, input_names
+from .data.graph import Graph
 
 _SLOTS_PER_STEP = 1 << 14
 _PAIRS_PER_STEP = 1 << 13
 _SCORES_PER_STEP = 1 << 23
 
 
-class Predictor:
-    """For users who like something. Use it under `torch.no_grad`."""
+class Predictor(Histories):
+    """A model and the histories of a graph's users. Use it under `torch.no_grad`.
+
+    Every user who is passed to a method must like at least one item.
+    """
 
     def __init__(self, model: AnyModel, graph: Graph) -> None:
+        super().__init__(
+            graph.seen.starts,
+            graph.seen.members,
+            graph.rows.clicked[graph.seen.values],
+            max_neighbours=model.settings.max_neighbours,
+            uses_dislikes=model.uses_dislikes,
+        )
         self.model = model
         self.graph = graph
         self.tables = model.tables(graph)
         trend = self.tables.trend
         self.bias = self.tables.bias + trend.weight * model.tensor(trend.popularity(graph))
-        own = self.tables.users
-        self.own = self.bias.new_zeros(graph.users, 0) if own is None else own
-        self._edges = graph.seen if model.hears_dislikes else graph.likes
+        users = self.tables.users
+        self.user_table = self.bias.new_zeros(graph.users, 0) if users is None else users
 
-    def neighbourhoods(self, users: NDArray[np.integer]) -> Neighbourhoods:
-        tensor, rows = self.model.tensor, self.graph.rows
-        items, values, present = self._edges.padded(users, self.model.settings.max_neighbours)
-        times, signs = values, present
-        if self.model.hears_dislikes:
-            times, signs = rows.times[values], present * np.where(rows.clicked[values], 1, -1)
-        return Neighbourhoods(
-            own=self.own[tensor(users)],
-            neighbours=functional.embedding(tensor(items), self.tables.history_vectors),
-            present=tensor(signs).float(),
-            ages=tensor((times[:, :1] - times) * present).float(),
-            degree=tensor(self.graph.likes.lengths[users]).float(),
-        )
+    def times(self, entries: NDArray[np.intp]) -> NDArray[np.float64]:
+        return self.graph.rows.times[self.graph.seen.values[entries]]
 
-    def item_neighbourhoods(self, items: NDArray[np.integer]) -> dict[str, Tensor]:
-        tensor, neighbours = self.model.tensor, self.tables.neighbours
-        nodes, _, present = neighbours.padded(items, len(neighbours.members))
-        return {
-            "item_neighbours": functional.embedding(tensor(nodes), self.tables.nodes),
-            "item_present": tensor(present).float(),
-        }
+    def history_vectors(self, items: NDArray[np.int32]) -> Tensor:
+        return functional.embedding(self.model.tensor(items), self.tables.history_vectors)
+
+    def user_embeddings(self, rows: NDArray[np.integer]) -> Tensor:
+        return self.user_table[self.model.tensor(rows)]
+
+    def item_neighbourhoods(self, items: NDArray[np.integer]) -> ItemNeighbourhoods:
+        lists = self.tables.neighbours
+        padded = NeighbourLists(lists.starts, lists.members, lists.values, lists.lengths.max())
+        return ItemNeighbourhoods(padded, items, self.tables.nodes.__getitem__)
+
+    def inputs(
+        self, head: nn.Module, users: NDArray[np.integer], items: NDArray[np.integer] | None = None
+    ) -> dict[str, Tensor]:
+        """The arguments of a head for [users], or of a reranker for pairs of users and items."""
+        candidates = None if items is None else self.item_neighbourhoods(items)
+        inputs = build_inputs(input_names(head), self.neighbourhoods(users), candidates)
+        return {name: self.model.tensor(array) for name, array in inputs.items()}
 
     def logits(self, users: NDArray[np.integer], items: NDArray[np.integer]) -> NDArray[np.float32]:
+        """The final logit of each pair of a user and an item. All three are [pairs]."""
         logits = np.empty(len(users), np.float32)
         if reranker := self.model.reranker:
-            for part in self._like_sized(users):
-                inputs = self.neighbourhoods(users[part]), self.item_neighbourhoods(items[part])
-                logits[part] = reranker(*inputs[0], **inputs[1]).logit.cpu().numpy()
+            for part in self.groups(users, _SLOTS_PER_STEP):
+                inputs = self.inputs(reranker, users[part], items[part])
+                logits[part] = reranker(**inputs).logit.cpu().numpy()
             return logits
         distinct, rows = np.unique(users, return_inverse=True)
-        queries, scales, offsets = self.tastes(distinct)
+        queries, scales, offsets = self.encode_users(distinct)
         for start in range(0, len(users), _PAIRS_PER_STEP):
             part = slice(start, start + _PAIRS_PER_STEP)
             row, item = self.model.tensor(rows[part]), self.model.tensor(items[part])
@@ -71,7 +83,7 @@ class Predictor:
         return logits
 
     def top(
-        self, users: NDArray[np.integer], k: int, reranked: int = CANDIDATES
+        self, users: NDArray[np.integer], k: int, reranked: int = RERANK_DEPTH
     ) -> NDArray[np.int64]:
         """Each user's best unseen items, with -1 where they run out.
 
@@ -79,7 +91,7 @@ class Predictor:
         """
         reranked = reranked if self.model.reranker else 0
         depth = min(max(k, reranked), self.graph.items)
-        queries, _, _ = self.tastes(users)
+        queries, _, _ = self.encode_users(users)
         items = np.empty((len(users), depth), np.int64)
         step = max(_SCORES_PER_STEP // self.graph.items, 32)
         for start in range(0, len(users), step):
@@ -96,22 +108,13 @@ class Predictor:
             items = np.take_along_axis(items, np.lexsort((-logits, items < 0)), axis=1)
         return items[:, :k]
 
-    def tastes(self, users: NDArray[np.integer]) -> tuple[Tensor, Tensor, Tensor]:
+    def encode_users(self, users: NDArray[np.integer]) -> tuple[Tensor, Tensor, Tensor]:
         """The users' queries, scales and offsets."""
         vectors = self.tables.vectors
         queries = vectors.new_empty(len(users), vectors.shape[1])
         scales, offsets = vectors.new_empty(2, len(users))
-        for part in self._like_sized(users):
-            taste: Taste = self.model.head(*self.neighbourhoods(users[part]))
+        for part in self.groups(users, _SLOTS_PER_STEP):
+            output = self.model.head(**self.inputs(self.model.head, users[part]))
             rows = self.model.tensor(part)
-            queries[rows], scales[rows], offsets[rows] = taste.query, taste.scale, taste.offset
+            queries[rows], scales[rows], offsets[rows] = output.query, output.scale, output.offset
         return queries, scales, offsets
-
-    def _like_sized(self, users: NDArray[np.integer]) -> Iterator[NDArray[np.intp]]:
-        """Places in `users`, in groups of similar degree, so that little goes on padding."""
-        widths = self._edges.lengths[users].clip(16, self.model.settings.max_neighbours)
-        order = np.argsort(-widths, kind="stable")
-        while len(order):
-            size = max(_SLOTS_PER_STEP // int(widths[order[0]]), 1)
-            yield order[:size]
-            order = order[size:]

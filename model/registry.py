@@ -1,12 +1,12 @@
 """The models, by the names that `--model` takes."""
 
 from .base import AnyModel
-from .danser import Danser
+from .danser.model import Danser
 from .gcmc import Gcmc
-from .kgat import Kgat
+from .kgat.model import Kgat
 from .kni.model import Kni
-from .paper import PaperKni
-from .score import Score
+from .paper.model import PaperKni
+from .score.model import SCoRe
 
 MODELS: dict[str, type[AnyModel]] = {
     "kni": Kni,
@@ -14,5 +14,5 @@ MODELS: dict[str, type[AnyModel]] = {
     "kgat": Kgat,
     "danser": Danser,
     "gcmc": Gcmc,
-    "score": Score,
+    "score": SCoRe,
 }

@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .base import Taste
+from .base import UserEncoding
 from .calibration import Calibration
-from .lists import Lists
-from .pooling import pooled
+from .data.ragged import Ragged
+from .nn.pooling import pooled
 
 _ROWS_PER_STEP = 4096
 
@@ -26,13 +26,13 @@ class Retriever(nn.Module):
         self.calibration = Calibration()
 
     def forward(
-        self, own: Tensor, neighbours: Tensor, present: Tensor, ages: Tensor, degree: Tensor
-    ) -> Taste:
-        weights = present * present.cumsum(dim=1).clamp(min=1) ** -self.recency
+        self, user_embedding: Tensor, neighbours: Tensor, mask: Tensor, degree: Tensor
+    ) -> UserEncoding:
+        weights = mask * mask.cumsum(dim=1).clamp(min=1) ** -self.recency
         total = pooled(neighbours[..., : self._dim], weights)
         factor = self.log_length.exp() * (total.square().sum(dim=1, keepdim=True) + 1e-6).rsqrt()
-        query = own[:, : self._dim] + factor * total
-        return Taste(query, factor * weights, *self.calibration(degree))
+        query = user_embedding[:, : self._dim] + factor * total
+        return UserEncoding(query, factor * weights, *self.calibration(degree))
 
 
 def all_rows(rows_of: Callable[[NDArray[np.int32]], Tensor], count: int) -> Tensor:
@@ -41,6 +41,6 @@ def all_rows(rows_of: Callable[[NDArray[np.int32]], Tensor], count: int) -> Tens
     return torch.cat([rows_of(part) for part in parts])
 
 
-def alone(items: int) -> Lists:
+def alone(items: int) -> Ragged:
     """Each item as its own only neighbour, since its row holds all that the reranker wants."""
-    return Lists(np.arange(items + 1), np.arange(items, dtype=np.int32), np.ones(items))
+    return Ragged(np.arange(items + 1), np.arange(items, dtype=np.int32), np.ones(items))

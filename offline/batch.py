@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow
 import pyarrow.parquet
 
-from ..service.answers import Answerer
-from ..service.questions import Lists
-from ..store.backend import paged
-from ..store.errors import InputError
-from ..store.files import drafted
+from ..common.errors import InputError
+from ..common.files import drafted
+from ..common.iterables import paged
+from ..service.engine import Engine
+from ..service.requests import BatchRecommend
 from .progress import Progress
 
 _SCHEMA = pyarrow.schema(
@@ -37,7 +37,7 @@ def check_output(out: Path) -> None:
         raise InputError(f"--out must end in .parquet or .csv, and {out} does not")
 
 
-def recommend_all(engine: Answerer, k: int, out: Path, progress: Progress) -> int:
+def recommend_all(engine: Engine, k: int, out: Path, progress: Progress) -> int:
     """Write the file, which appears only once it is whole, and count the users."""
     users = 0
 
@@ -56,8 +56,8 @@ def recommend_all(engine: Answerer, k: int, out: Path, progress: Progress) -> in
     return users
 
 
-def _table(engine: Answerer, users: list[str], k: int) -> _Table:
-    [reply] = engine.ask([Lists(users, k)])
+def _table(engine: Engine, users: list[str], k: int) -> _Table:
+    [reply] = engine.ask([BatchRecommend(users, k)])
     owners = np.arange(len(users)).repeat(reply["lengths"])
     columns = {
         "user": pyarrow.array(users).take(owners),

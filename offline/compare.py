@@ -13,19 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..common.errors import InputError
 from ..model.registry import MODELS
 from ..service.bundle_engine import BundleEngine
-from ..service.questions import Recommend
+from ..service.requests import Recommend
 from ..service.runtime import Device
-from ..store.bundle import MANIFEST, Bundle, check_destination
-from ..store.errors import InputError
-from .corpus import Corpus
+from ..store.bundle.folder import MANIFEST, Bundle, check_destination
+from .data.corpus import Corpus
+from .evaluation.metrics import ranking_metrics
+from .evaluation.validation import DEPTH, EvalResult
+from .export.bundle import write_bundle
 from .job import Inputs
-from .metrics import ranking_metrics
 from .progress import Progress
-from .team import join_team
-from .train import Recipe, train, write_bundle
-from .validation import DEPTH, Verdict
+from .training.distributed import distributed_context
+from .training.train import TrainConfig, train
 
 _TIMED_USERS = 64
 
@@ -52,7 +53,7 @@ class Entry:
 class _Outcome:
     """What is kept of a run, so that only one model is in memory at a time."""
 
-    verdicts: dict[str, Verdict]
+    results: dict[str, EvalResult]
     wanted: NDArray[np.int64]
     cost: Cost
 
@@ -65,7 +66,7 @@ def compare(
     device: Device,
 ) -> list[Entry]:
     """The models, then the baselines. With none named, every model that the inputs allow."""
-    recipes = [Recipe.of(name, given) for name in dict.fromkeys(models or MODELS)]
+    configs = [TrainConfig.of(name, given) for name in dict.fromkeys(models or MODELS)]
     progress, outcomes = Progress(), dict[str, _Outcome]()
     if out and (out.is_file() or (out / MANIFEST).exists()):
         raise InputError(f"{out} is a file or a bundle; give --out a folder for the bundles")
@@ -73,22 +74,22 @@ def compare(
     @cache
     def corpus_for(reach: int) -> Corpus:
         # What was understood of the files is said once.
-        return inputs.read(reach, Progress(quiet=reach != recipes[0].settings.reach))
+        return inputs.read(reach, Progress(quiet=reach != configs[0].settings.reach))
 
     with tempfile.TemporaryDirectory(prefix="kni-") as scratch:
-        folder, runs = out or Path(scratch), list[tuple[Recipe, Corpus]]()
-        for recipe in recipes:
-            check_destination(folder / recipe.model)
-            corpus = corpus_for(recipe.settings.reach)
-            if not (lacking := MODELS[recipe.model].lacks(corpus.graph)):
-                runs.append((recipe, corpus))
+        folder, runs = out or Path(scratch), list[tuple[TrainConfig, Corpus]]()
+        for config in configs:
+            check_destination(folder / config.model)
+            corpus = corpus_for(config.settings.reach)
+            if not (lacking := MODELS[config.model].lacks(corpus.graph)):
+                runs.append((config, corpus))
             elif models:
-                raise InputError(f"{recipe.model} needs {lacking}")
+                raise InputError(f"{config.model} needs {lacking}")
             else:
-                progress.say(f"Leaving out {recipe.model}, which needs {lacking}.")
-        for recipe, corpus in runs:
-            progress.say(f"Training {recipe.model}.")
-            outcomes[recipe.model] = _run(corpus, recipe, progress, folder / recipe.model, device)
+                progress.say(f"Leaving out {config.model}, which needs {lacking}.")
+        for config, corpus in runs:
+            progress.say(f"Training {config.model}.")
+            outcomes[config.model] = _run(corpus, config, progress, folder / config.model, device)
     return _on_the_same_users(outcomes, runs[0][1].graph.items)
 
 
@@ -112,29 +113,31 @@ def megabytes(bundle: Bundle) -> float:
     return sum((bundle.path / name).stat().st_size for name in bundle.manifest.checksums) / 1e6
 
 
-def _run(corpus: Corpus, recipe: Recipe, progress: Progress, out: Path, device: Device) -> _Outcome:
+def _run(
+    corpus: Corpus, config: TrainConfig, progress: Progress, out: Path, device: Device
+) -> _Outcome:
     if "WORLD_SIZE" in os.environ:
         raise InputError("`kni compare` times one process; run it without torchrun")
     started = time.perf_counter()
-    with join_team(device) as team:
-        trained = train(corpus, recipe, team, progress)
+    with distributed_context(device) as context:
+        trained = train(corpus, config, context, progress)
     bundle = write_bundle(corpus, trained, out)
     seconds = time.perf_counter() - started
     speed = serving_speed(bundle, corpus.users, device, time.perf_counter)
     cost = Cost(seconds, *speed, megabytes(bundle))
-    return _Outcome(trained.verdicts, trained.validation.wanted, cost)
+    return _Outcome(trained.results, trained.validation.wanted, cost)
 
 
 def _on_the_same_users(outcomes: Mapping[str, _Outcome], items: int) -> list[Entry]:
     """A model with a second stage is judged on fewer users: the first of the others' users."""
     wanted = min((outcome.wanted for outcome in outcomes.values()), key=len)
 
-    def entry(name: str, verdict: Verdict, cost: Cost | None) -> Entry:
-        lists, hits = verdict.lists[: len(wanted)], verdict.hits[: len(wanted)]
+    def entry(name: str, result: EvalResult, cost: Cost | None) -> Entry:
+        lists, hits = result.lists[: len(wanted)], result.hits[: len(wanted)]
         ranking = ranking_metrics(lists, hits, wanted, items, (10, DEPTH))
-        return Entry(name, verdict.metrics | ranking, cost)
+        return Entry(name, result.metrics | ranking, cost)
 
     first = next(iter(outcomes.values()))
-    return [entry(name, own.verdicts["model"], own.cost) for name, own in outcomes.items()] + [
-        entry(name, verdict, None) for name, verdict in first.verdicts.items() if name != "model"
+    return [entry(name, own.results["model"], own.cost) for name, own in outcomes.items()] + [
+        entry(name, result, None) for name, result in first.results.items() if name != "model"
     ]

@@ -7,15 +7,16 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
-from ..store.bundle import Bundle, check_destination
-from .checkpoint import clear_killed_exports
-from .corpus import Corpus, build_corpus
+from ..store.bundle.folder import Bundle, check_destination
+from .data.corpus import Corpus, build_corpus
+from .evaluation.summary import Summary
+from .export.bundle import write_bundle
 from .progress import Progress
 from .read import ReadOptions, read_dataset, read_interactions
 from .report import REPORT
-from .summary import Summary
-from .team import join_team
-from .train import Recipe, train, write_bundle
+from .training.checkpoint import clear_killed_exports
+from .training.distributed import distributed_context
+from .training.train import TrainConfig, train
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Inputs:
 
 def run_training(
     inputs: Inputs,
-    recipe: Recipe,
+    config: TrainConfig,
     out: Path,
     device: str,
     note: str | None = None,
@@ -48,18 +49,18 @@ def run_training(
 ) -> Bundle | None:
     """Returns the bundle, in the process that wrote it."""
     check_destination(out)
-    with join_team(device) as team:
-        progress = Progress(quiet=not team.leads)
-        if team.leads:
+    with distributed_context(device) as context:
+        progress = Progress(quiet=not context.is_main)
+        if context.is_main:
             clear_killed_exports(out)
-        corpus = inputs.read(recipe.settings.reach, progress)
+        corpus = inputs.read(config.settings.reach, progress)
         if tune_minutes:
-            from .tune import tune  # Other runs need not wait for Optuna to load.
+            from .training.tune import tune  # Other runs need not wait for Optuna to load.
 
-            trained = tune(corpus, recipe, team, progress, tune_minutes)
+            trained = tune(corpus, config, context, progress, tune_minutes)
         else:
-            trained = train(corpus, recipe, team, progress, out)
-    if not team.leads:
+            trained = train(corpus, config, context, progress, out)
+    if not context.is_main:
         return None
     bundle = write_bundle(corpus, trained, out, note)
     _show(Summary(bundle.manifest), progress)

@@ -9,19 +9,20 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from ..store.backend import paged
-from ..store.bundle import ITEM_SIDE, Bundle, ItemSide
-from ..store.errors import KniError
+from ..common.errors import KniError
+from ..common.iterables import paged
+from ..store.bundle.folder import ITEM_SIDE, Bundle
+from ..store.bundle.items import ItemSide
 from ..store.store import UserRecords
-from .answers import Answerer, Batch, Reply
-from .loaded import LoadedRelease
-from .questions import Question
+from .engine import Engine, Reply, RequestBatch
+from .release.loaded import LoadedRelease
+from .requests import Request
 from .runtime import Device, Runtime
 
 _USERS_PER_PAGE = 4000
 
 
-class BundleEngine(Answerer):
+class BundleEngine(Engine):
     def __init__(
         self, bundle: Bundle, device: Device = "auto", seen_days: float | None = None
     ) -> None:
@@ -37,8 +38,8 @@ class BundleEngine(Answerer):
     def loaded(self) -> LoadedRelease:
         return self._loaded
 
-    def answer(self, questions: Sequence[Question]) -> list[Reply | KniError]:
-        batch = Batch(questions)
+    def answer(self, requests: Sequence[Request]) -> list[Reply | KniError]:
+        batch = RequestBatch(requests)
         return batch.answer(self._loaded, list(map(self._records, batch.users)), self._seen_days)
 
     def user_pages(self) -> Iterator[list[str]]:

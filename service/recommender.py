@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from ..store.bundle import Bundle
-from ..store.errors import InputError
-from .answers import Reply
+from ..common.errors import InputError
+from ..store.bundle.folder import Bundle
 from .bundle_engine import BundleEngine
-from .questions import Question, Recommend, Score
+from .engine import Reply
+from .requests import Recommend, Request, Score
 from .runtime import Device
 
 Id = str | int
@@ -56,7 +56,7 @@ class Recommender:
         k, offset = _whole(k, "k"), _whole(offset, "offset")
         if k < 1 or offset < 0 or not 0 <= diversity <= 1:
             raise InputError("k must be at least 1, offset at least 0, and diversity from 0 to 1")
-        question = Recommend(
+        request = Recommend(
             user=None if user is None else _texts([user], "user")[0],
             k=k,
             offset=offset,
@@ -67,7 +67,7 @@ class Recommender:
             include_seen=include_seen,
             diversity=diversity,
         )
-        reply = self._ask(question)
+        reply = self._ask(request)
         return [Recommendation(**entry) for entry in reply["items"]]
 
     def score(self, user: Id, items: Sequence[Id]) -> list[float]:
@@ -78,10 +78,10 @@ class Recommender:
     def close(self) -> None:
         self._engine = None
 
-    def _ask(self, question: Question) -> Reply:
+    def _ask(self, request: Request) -> Reply:
         if self._engine is None:
             raise InputError("this Recommender is closed; open the bundle again")
-        return self._engine.ask([question])[0]
+        return self._engine.ask([request])[0]
 
     def __enter__(self) -> Self:
         return self

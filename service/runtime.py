@@ -12,7 +12,8 @@ import onnx.parser
 import onnxruntime
 from numpy.typing import NDArray
 
-from ..store.errors import InputError
+from ..common.errors import InputError
+from ..store.bundle.format_1 import ONNX_NAMES
 
 Device = Literal["auto", "cpu", "cuda"]
 
@@ -29,15 +30,19 @@ def graph(text: str) -> bytes:
 
 
 class Session:
-    def __init__(self, session: Any) -> None:
-        self._session = session
-        self.inputs = [entry.name for entry in session.get_inputs()]
-        self.outputs = [entry.name for entry in session.get_outputs()]
+    """An ONNX graph that is ready to run. `renamed` maps our names of inputs to the graph's."""
 
-    def run(self, offered: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-        """Run on those of the offered inputs that this graph takes."""
-        outputs = self._session.run(None, {name: offered[name] for name in self.inputs})
-        return dict(zip(self.outputs, outputs, strict=True))
+    def __init__(self, session: Any, renamed: Mapping[str, str]) -> None:
+        self._session = session
+        ours = {theirs: name for name, theirs in renamed.items()}
+        names: list[str] = [entry.name for entry in session.get_inputs()]
+        self._inputs = [(name, ours.get(name, name)) for name in names]
+        self._outputs = [entry.name for entry in session.get_outputs()]
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+        """The outputs by name. Inputs that the graph does not use are ignored."""
+        outputs = self._session.run(None, {theirs: inputs[name] for theirs, name in self._inputs})
+        return dict(zip(self._outputs, outputs, strict=True))
 
 
 class Runtime:
@@ -50,10 +55,17 @@ class Runtime:
 
     def session(self, model: bytes, **constants: NDArray[Any]) -> Session:
         """Large `constants` go beside the model, since a session keeps the model's bytes too."""
+        return Session(self._checked(model, constants), {})
+
+    def head(self, model: bytes) -> Session:
+        """A bundle's head or reranker, which takes inputs by their names in the manifest."""
+        return Session(self._checked(model, {}), ONNX_NAMES)
+
+    def _checked(self, model: bytes, constants: Mapping[str, NDArray[Any]]) -> Any:
         session = _open(model, self.device, self.threads, constants)
         if self.device == "cuda" and _CUDA not in session.get_providers():
             raise InputError("ONNX Runtime left CUDA for the CPU; see its log")
-        return Session(session)
+        return session
 
     def resident(self, table: NDArray[Any]) -> Any:
         """The table where the runs happen: copied to the card once, or left where it is."""

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 import orjson
 
-from .errors import InputError
-from .files import drafted
-from .release import Release
+from ..common.errors import InputError
+from ..common.files import drafted
+from .releases.release import Release
 from .store import ArchiveMark, Store
 
 EXPORT_FORMAT = 1

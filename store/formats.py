@@ -1,8 +1,13 @@
 """What the stored formats share."""
 
 import hashlib
+from collections.abc import Iterable
 
-from .errors import UnavailableError
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from ..common.errors import UnavailableError
 
 
 def require_format(found: int, known: int, what: str) -> None:
@@ -12,6 +17,11 @@ def require_format(found: int, known: int, what: str) -> None:
 
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def id_hashes(items: Iterable[str]) -> NDArray[np.uint64]:
+    """A 64-bit hash of each item id. It is the same in every release."""
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, items)), np.uint64)
 
 
 def user_tag(user: str) -> str:

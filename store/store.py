@@ -7,16 +7,18 @@ from typing import Self
 import orjson
 from pydantic import BaseModel
 
-from .backend import JOB_TIMEOUT, Room, Writes, connect, update
-from .catalogue_log import CatalogueLog, ItemChange
+from ..common.errors import InputError, UnavailableError
+from .backends.base import JOB_TIMEOUT, Room, Writes, update
+from .backends.connect import connect
+from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
-from .errors import InputError, UnavailableError
-from .events import Events, live_key
 from .formats import require_format, user_tag
-from .log import Log
-from .records import LiveRecord, TrainedRecord
-from .release import Release
-from .releases import Releases
+from .live.catalogue_log import CatalogueLog, ItemChange
+from .live.events import Events, live_key
+from .live.log import Log
+from .live.records import LiveRecord
+from .releases.registry import Releases
+from .releases.release import Release
 
 UNUSED_WARNING = "the store has no release or event; check --store and --namespace"
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kni.offline.sample import write_sample
+from kni.offline.data.sample import write_sample
 from support.processes import redis_server
 
 settings.register_profile(

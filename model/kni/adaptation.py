@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..base import Tables
-from ..graph import Graph, Rows
-from ..optimizers import minimise
-from ..sparse import matrix, row_numbers, shortened, weighted_sums
-from .bias import Bias, Counts
+from ..data.graph import Graph, Rows
+from ..nn.optimizers import minimise
+from ..nn.sparse import matrix, normalize, row_numbers, weighted_sums
+from .bias import Counts, ItemBias
 from .forecast import Forecast, fit_forecast
 from .head import Head
 from .objective import stratified_draws
 
-_MOST_ROWS = 50_000
-_MOST_TARGETS = 4000
-_RIVALS = 400
+_MAX_ROWS = 50_000
+_MAX_TARGETS = 4000
+_NEGATIVES = 400
 _RANKING_WEIGHT = 0.15
 _TIMED_POWER = 0.5
 _FORECAST_POWER = 0.25
@@ -30,7 +30,7 @@ _T = TypeVar("_T")
 
 
 class Adaptation:
-    def __init__(self, graph: Graph, tables: Tables, head: Head, bias: Bias, cap: int) -> None:
+    def __init__(self, graph: Graph, tables: Tables, head: Head, bias: ItemBias, cap: int) -> None:
         self._graph, self._head, self._bias, self._cap = graph, head, bias, cap
         self._history, self._vectors = tables.history_vectors.float(), tables.vectors
         self._counts = Counts(graph, self._vectors.device)
@@ -38,9 +38,9 @@ class Adaptation:
     def fit(self, held_out: Rows, rng: np.random.Generator) -> None:
         graph, head, bias = self._graph, self._head, self._bias
         rows = graph.personal(held_out)
-        rows = rows[rng.permutation(len(rows))[:_MOST_ROWS]]
+        rows = rows[rng.permutation(len(rows))[:_MAX_ROWS]]
         targets = graph.fresh_likes(rows)
-        targets = targets[graph.outcomes[0][targets.items] > 0][:_MOST_TARGETS]
+        targets = targets[graph.outcomes[0][targets.items] > 0][:_MAX_TARGETS]
         if not len(targets):
             return
         # Other held-out rows ask another question than what will be clicked next.
@@ -94,22 +94,22 @@ class Adaptation:
     def _ranking_loss(
         self, targets: Rows, rng: np.random.Generator, power: float
     ) -> Callable[[Tensor], Tensor]:
-        """Falls as held-out likes rise above sampled rivals. A power of 0 gives the log loss."""
+        """Falls as held-out likes rise above sampled negatives. A power of 0 gives the log loss."""
         graph = self._graph
         users, owners, repeats = np.unique(targets.users, return_inverse=True, return_counts=True)
         shares = functional.normalize(self._tensor(repeats[owners] ** -0.5).float(), p=1, dim=0)
 
         popularity = self._bias(self._counts) if graph.timed else self._counts.features[:, 0]
         chances = (0.75 * popularity).double().softmax(dim=0).cpu().numpy()
-        [rivals] = stratified_draws(chances.cumsum(), (1, _RIVALS), rng)
-        ruled_out = matrix(graph.likes.take(users), graph.items)[:, rivals].toarray() > 0
-        np.logical_or.at(ruled_out, owners, targets.items[:, None] == rivals)
-        corrections = -np.log(_RIVALS * chances[rivals]) - 50 * ruled_out
+        [negatives] = stratified_draws(chances.cumsum(), (1, _NEGATIVES), rng)
+        ruled_out = matrix(graph.likes.take(users), graph.items)[:, negatives].toarray() > 0
+        np.logical_or.at(ruled_out, owners, targets.items[:, None] == negatives)
+        corrections = -np.log(_NEGATIVES * chances[negatives]) - 50 * ruled_out
         corrections = self._tensor(corrections.astype(np.float32))
 
-        items, rivals, owners = map(self._tensor, (targets.items, rivals, owners))
+        items, negatives, owners = map(self._tensor, (targets.items, negatives, owners))
         degree = self._tensor(graph.likes.lengths[users])
-        own_vectors, rival_vectors = self._vectors[items], self._vectors[rivals]
+        own_vectors, rival_vectors = self._vectors[items], self._vectors[negatives]
         cosines = self._of_directions(
             users,
             lambda units: (
@@ -120,7 +120,7 @@ class Adaptation:
 
         def loss(biases: Tensor) -> Tensor:
             (own, others), length = cosines(), self._head.length(degree).float()
-            total = (length[:, None] * others + biases[rivals] + corrections).logsumexp(dim=1)
+            total = (length[:, None] * others + biases[negatives] + corrections).logsumexp(dim=1)
             margins = length[owners] * own + biases[items] - total[owners]
             log_chances = functional.logsigmoid(margins)
             if not power:
@@ -136,11 +136,11 @@ class Adaptation:
         """A function of the users' unit queries. Without times they never change."""
         likes = matrix(self._graph.likes.take(users, self._cap), self._graph.items)
         if not self._graph.timed:
-            fixed = use(shortened(weighted_sums(likes, self._history)))
+            fixed = use(normalize(weighted_sums(likes, self._history)))
             return lambda: fixed
         ranks = self._tensor(np.arange(likes.nnz) - likes.indptr[row_numbers(likes)])
         return lambda: use(
-            shortened(weighted_sums(likes, self._history, self._head.rank_weights()[ranks]))
+            normalize(weighted_sums(likes, self._history, self._head.rank_weights()[ranks]))
         )
 
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:

@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...common.popularity import popularity
 from ..base import Trend
-from ..graph import Graph, Rows
+from ..data.graph import Graph, Rows
 from .forecast import Forecast
 
 POPULARITY_WEIGHT = 0.7
@@ -31,7 +32,7 @@ class Counts:
         self.ages = torch.as_tensor(graph.like_ages, device=device).float()
 
 
-class Bias(nn.Module):
+class ItemBias(nn.Module):
     count_weights: Tensor
     trend_weights: Tensor
 
@@ -78,7 +79,7 @@ class Bias(nn.Module):
         weight, half_life, floor = self._trend()
         decayed = torch.exp2(-counts.ages / half_life)
         recent = torch.zeros_like(lasting).index_add(0, counts.liked, decayed)
-        return lasting + weight * (recent / recent.mean() + floor).log()
+        return lasting + weight * popularity(recent, recent.mean(), floor, torch.log)
 
     def _trend(self) -> tuple[Tensor, Tensor, Tensor]:
         weight, half_life, floor = self.trend_weights

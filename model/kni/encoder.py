@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..graph import Graph
-from ..lists import Lists
-from ..sparse import Renumbering, matrix, pool, row_numbers, shortened, weighted_sums, with_data
+from ..data.graph import Graph
+from ..data.ragged import Ragged
+from ..nn.sparse import Renumbering, matrix, normalize, pool, row_numbers, weighted_sums, with_data
 from .settings import KniSettings
-from .start import spectral_start
+from .spectral import spectral_start
 
 _ENTITY_WEIGHT = 0.5
 # Short of unit length, so that a vector's length can still say how sure the model is of it.
@@ -39,13 +39,13 @@ class ItemEncoder(nn.Module):
         if self._facts.nnz:
             used = Renumbering(facts.shape[1], facts.indices)
             pooled = pooled + pool(used.columns(facts), _rows(self.entities, used.ids))
-        history = shortened(pooled + _rows(self.shift, items), _POWER)
-        return history, shortened(pooled, _POWER)
+        history = normalize(pooled + _rows(self.shift, items), _POWER)
+        return history, normalize(pooled, _POWER)
 
     def nodes(self) -> Tensor:
         return torch.cat([self.own, self.entities])
 
-    def neighbours(self, vectors: Tensor) -> Lists:
+    def neighbours(self, vectors: Tensor) -> Ragged:
         """Each item and its entities, with their weights in its vector."""
         facts, items = self._facts, np.arange(len(vectors))
         lengths = vectors.norm(dim=1).cpu().numpy().astype(np.float64)
@@ -56,7 +56,7 @@ class ItemEncoder(nn.Module):
         weights = (
             np.concatenate([np.ones(len(items)), facts.data]) * (factors * (lengths > 0))[owners]
         )
-        return Lists.group(owners, members, weights, len(items)).take(items, 1 + _LISTED_ENTITIES)
+        return Ragged.group(owners, members, weights, len(items)).take(items, 1 + _LISTED_ENTITIES)
 
 
 def _rows(table: Tensor, ids: NDArray[np.integer]) -> Tensor:

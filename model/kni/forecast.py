@@ -12,8 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..graph import Graph
-from ..optimizers import minimise
+from ...common.popularity import popularity
+from ..data.graph import Graph
+from ..nn.optimizers import minimise
 
 _MOMENTS = np.linspace(0.5, 0.9, 12)
 _HORIZON = 0.1
@@ -23,7 +24,7 @@ _LOG2_HALF_LIVES = np.arange(-9.0, 2.0)
 """As shares of the log's duration. Counts for those in between are interpolated."""
 _USUAL_LOG2_HALF_LIFE = -4
 _SURE_ITEMS = 3000
-_MOST_EVIDENCE = 300
+_MAX_EVIDENCE = 300
 _BOUND = 6.0
 
 
@@ -63,12 +64,14 @@ def fit_forecast(graph: Graph, rng: np.random.Generator) -> Forecast | None:
 
     def loss() -> Tensor:
         """The spherical score, which is proper and is decided by the top of the list."""
-        bias = (shares @ mixture() + log_floor.exp()).log() + counts @ count_weights
+        bias = (
+            popularity(shares @ mixture(), 1, log_floor.exp(), torch.log) + counts @ count_weights
+        )
         scores = sharpness.exp() * bias
         log_norms = (2 * scores + log_rivals).logsumexp(dim=1) / 2
         return 2 * (log_norms - (scores + next_likes.log()).logsumexp(dim=1)).mean()
 
-    evidence = min(int(next_likes.count_nonzero()), _MOST_EVIDENCE)
+    evidence = min(int(next_likes.count_nonzero()), _MAX_EVIDENCE)
     minimise(loss, [sharpness, stretch, log_floor, count_weights], evidence, _BOUND)
     half_life = graph.duration * 2 ** float(mixture() @ grid)
     return Forecast(half_life, float(log_floor.exp()), count_weights)

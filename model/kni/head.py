@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from ..base import Taste
+from ..base import UserEncoding
 from ..calibration import Calibration, degree_line
-from ..pooling import pooled
+from ..nn.pooling import pooled
 
 # The service pads a neighbourhood to whole blocks, a little past the cap.
 _SPARE_SLOTS = 64
@@ -33,11 +33,9 @@ class Head(nn.Module):
         """How much taste counts against the bias, for a user with so many likes."""
         return degree_line(self.log_length, degree).exp() / self._temperature
 
-    def forward(
-        self, own: Tensor, neighbours: Tensor, present: Tensor, ages: Tensor, degree: Tensor
-    ) -> Taste:
-        weights = present * self.rank_weights()[: present.shape[1]]
+    def forward(self, neighbours: Tensor, mask: Tensor, degree: Tensor) -> UserEncoding:
+        weights = mask * self.rank_weights()[: mask.shape[1]]
         total = pooled(neighbours.float(), weights)
         size = total.double().square().sum(dim=1).sqrt().clamp(min=1e-6)
         factor = (self.length(degree) / size).float().unsqueeze(1)
-        return Taste(total * factor, weights * factor, *self.calibration(degree))
+        return UserEncoding(total * factor, weights * factor, *self.calibration(degree))

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from ..base import Model, Shard, Tables
-from ..graph import Graph, Rows
-from ..optimizers import RowAdagrad
+from ..data.graph import Graph, Rows
+from ..nn.optimizers import RowAdagrad
 from .adaptation import Adaptation
-from .bias import Bias, Counts
+from .bias import Counts, ItemBias
 from .encoder import ItemEncoder
 from .head import Head
 from .objective import Objective
@@ -23,12 +23,13 @@ _NEGLIGIBLE_SHARE = 0.02
 
 class Kni(Model[KniSettings]):
     Settings = KniSettings
+    explanation = "factorised"
 
     def __init__(self, graph: Graph, settings: KniSettings) -> None:
         super().__init__(graph, settings := settings.for_graph(graph))
         self.stops_on = graph.judged_by
         self.encoder = ItemEncoder(graph, settings)
-        self.bias = Bias(graph)
+        self.bias = ItemBias(graph)
         self.head = Head(settings.temperature, settings.max_neighbours)
         self.calibration = self.head.calibration
         self._objective = Objective(graph, settings)
@@ -65,7 +66,7 @@ class Kni(Model[KniSettings]):
         adaptation.fit(held_out, np.random.default_rng(self.settings.seed))
 
     @torch.enable_grad()
-    def absorb(self, graph: Graph, epochs: int) -> None:
+    def refit(self, graph: Graph, epochs: int) -> None:
         # With times the held-out rows are the latest, and hold the items that are trending now.
         if not graph.timed and len(self.graph.rows) > (1 - _NEGLIGIBLE_SHARE) * len(graph.rows):
             return

@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..base import Shard
-from ..graph import Graph
-from ..sparse import Renumbering, dots, matrix, pool, row_numbers, with_data
+from ..data.graph import Graph
+from ..nn.sparse import Renumbering, dots, matrix, pool, row_numbers, with_data
 from .bias import POPULARITY_WEIGHT
 from .encoder import ItemEncoder
 from .settings import KniSettings
 
 _USERS_PER_GROUP = 256
-_LEAST_STEPS = 4
+_MIN_STEPS = 4
 _HEAVY_USER_DAMPING = 0.3
 _RULED_OUT = -50.0
 
@@ -53,7 +53,7 @@ class Objective:
         self, encoder: ItemEncoder, rng: np.random.Generator, shard: Shard
     ) -> Iterator[Tensor]:
         work = self._likes.nnz + self._skips.nnz / 4
-        steps = min(max(round(work / self._settings.batch_likes), _LEAST_STEPS), len(self._users))
+        steps = min(max(round(work / self._settings.batch_likes), _MIN_STEPS), len(self._users))
         order, own_rng = rng.permutation(self._users), rng.spawn(shard.count)[shard.rank]
         for batch in np.array_split(order, steps):
             yield self._loss(encoder, shard.of(batch), own_rng)
@@ -82,9 +82,11 @@ class Objective:
         own_terms = own_terms * scales.index_select(0, owners) * tensor(weights)
         targets = dots(local, queries, vectors) - own_terms
 
-        def shortfall(rivals: Tensor, bias: NDArray[np.float32]) -> Tensor:
-            """-log of each target's share, beside its user's sum of exponentiated rivals."""
-            margins = targets + tensor(bias[likes.indices]) - rivals.log().index_select(0, owners)
+        def shortfall(negatives: Tensor, bias: NDArray[np.float32]) -> Tensor:
+            """-log of each target's share, beside its user's sum of exponentiated negatives."""
+            margins = (
+                targets + tensor(bias[likes.indices]) - negatives.log().index_select(0, owners)
+            )
             return functional.softplus(-margins)
 
         losses = shortfall(self._sampled_rivals(queries, vectors, local, drawn, used), self._bias)
@@ -92,9 +94,9 @@ class Objective:
             shown = dots(used.columns(skips), queries, vectors) + tensor(
                 self._log_odds[skips.indices]
             )
-            rivals = queries.new_full((len(users),), 1e-20)
-            rivals = rivals.index_add(0, tensor(row_numbers(skips)), shown.exp())
-            losses = losses + settings.skip_weight * shortfall(rivals, self._log_odds)
+            negatives = queries.new_full((len(users),), 1e-20)
+            negatives = negatives.index_add(0, tensor(row_numbers(skips)), shown.exp())
+            losses = losses + settings.skip_weight * shortfall(negatives, self._log_odds)
 
         has_context = context.sum(axis=1)[rows] > weights
         shares = has_context * np.diff(likes.indptr)[rows] ** -_HEAVY_USER_DAMPING

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from ..base import ModelSettings
-from ..graph import Graph
+from ..data.graph import Graph
 
 
 class KniSettings(ModelSettings):

@@ -7,13 +7,13 @@ from .attributes import graph_attributes
 from .dataset import Dataset, read_dataset, read_interactions
 from .options import ReadOptions
 from .social import Friendships
-from .summary import Summary, summarise
+from .summary import LogSummary, summarise
 
 __all__ = [
     "Dataset",
     "Friendships",
+    "LogSummary",
     "ReadOptions",
-    "Summary",
     "graph_attributes",
     "read_dataset",
     "read_interactions",

@@ -9,12 +9,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...service.attributes import number_or_nan
-from ..tables import Catalogue, Column, Triples
+from ...service.catalogue.attributes import number_or_nan
 from .numbers import NUMERIC_SHARE
+from .parsed import Column, ItemTable, Triples
 
-MOST_BINS = 10
-MOST_UNBINNED_NUMBERS = 30
+MAX_BINS = 10
+MAX_UNBINNED_NUMBERS = 30
 NEAR_UNIQUE_SHARE = 0.9
 
 # Brand 17 is no closer to brand 18 than to any other.
@@ -27,7 +27,7 @@ Use = Literal["kept", "binned", "dropped"]
 
 
 @dataclass(frozen=True)
-class Attribute:
+class AttributeColumn:
     """How one attribute enters the graph."""
 
     name: str
@@ -38,7 +38,7 @@ class Attribute:
     """The value that each of them has in the graph."""
 
 
-def graph_attributes(catalogue: Catalogue) -> Triples:
+def graph_attributes(catalogue: ItemTable) -> Triples:
     """The catalogue's facts with numbers as ranges, and without near-unique attributes."""
     facts = catalogue.attributes
     tails = np.full(len(facts.tail.codes), "", dtype=object)
@@ -58,7 +58,7 @@ def graph_attributes(catalogue: Catalogue) -> Triples:
     )
 
 
-def assess_attributes(catalogue: Catalogue) -> Iterator[Attribute]:
+def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
     facts = catalogue.attributes
     texts = np.array(facts.tail.values, dtype=object)
     numbers = np.array([number_or_nan(text) for text in facts.tail.values])
@@ -69,16 +69,16 @@ def assess_attributes(catalogue: Catalogue) -> Iterator[Attribute]:
         near_unique = distinct > NEAR_UNIQUE_SHARE * len(rows)
         is_number = np.isfinite(numbers[codes])
         is_measure = is_number.mean() >= NUMERIC_SHARE and not _CODE_NAME.search(name)
-        if is_measure and (near_unique or distinct > MOST_UNBINNED_NUMBERS):
+        if is_measure and (near_unique or distinct > MAX_UNBINNED_NUMBERS):
             tails[is_number] = _ranges(numbers[codes][is_number])
-            yield Attribute(name, "binned", rows, tails)
+            yield AttributeColumn(name, "binned", rows, tails)
         else:
-            yield Attribute(name, "dropped" if near_unique else "kept", rows, tails)
+            yield AttributeColumn(name, "dropped" if near_unique else "kept", rows, tails)
 
 
 def _ranges(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
     """Names each number's bin. The bins hold about equally many."""
-    count = min(MOST_BINS, math.isqrt(len(numbers)))
+    count = min(MAX_BINS, math.isqrt(len(numbers)))
     edges = np.quantile(numbers, np.arange(1, count) / count)
     bins = np.searchsorted(edges, numbers)
     names = np.empty(count, dtype=object)

@@ -1,12 +1,12 @@
 """Reads the items file, and applies to it the catalogue changes that exports carry."""
 
-from ...store.errors import InputError
-from ..tables import Catalogue, Triples
+from ...common.errors import InputError
 from .columns import Columns, describe_columns, find_columns
 from .delimited import DelimitedTable
 from .formats import open_tables
 from .loading import KEPT, Skip, bad_cell, filler_rules, load, required
 from .numbers import AmbiguousNumberError, respell_numbers
+from .parsed import ItemTable, Triples
 from .roles import IGNORED, ITEMS, Kind
 from .table import Field, Table
 from .wording import listed
@@ -21,7 +21,7 @@ _U_ITEM_GENRES = [
 ]
 
 
-def gather_catalogue(space: Workspace, items: str | None) -> Catalogue | None:
+def gather_catalogue(space: Workspace, items: str | None) -> ItemTable | None:
     """Leaves the listed items in the table `titles`."""
     space.run("CREATE TABLE titles (item VARCHAR, title VARCHAR)")
     space.run("CREATE TABLE facts (head VARCHAR, relation VARCHAR, tail VARCHAR)")
@@ -40,7 +40,7 @@ def gather_catalogue(space: Workspace, items: str | None) -> Catalogue | None:
     facts = space.fetch_distinct("FROM facts", ["head", "relation", "tail"])
     # arg_max passes over the changes that say nothing about hiding.
     hidden = space.run("SELECT item FROM changes GROUP BY item HAVING arg_max(hidden, turn)")
-    return Catalogue(dict(titles), Triples(*facts), frozenset(item for (item,) in hidden))
+    return ItemTable(dict(titles), Triples(*facts), frozenset(item for (item,) in hidden))
 
 
 def _load_items(space: Workspace, table: Table, kind: Kind) -> None:

@@ -2,7 +2,7 @@
 
 import re
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .roles import IGNORED, Kind, Role, name_key
 from .structured import StructuredTable
 from .table import Field, Table

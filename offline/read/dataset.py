@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...store.errors import InputError
-from ..tables import Catalogue, Interactions, Triples
+from ...common.errors import InputError
 from . import summary
 from .catalogue import gather_catalogue
 from .graph import gather_triples
 from .interactions import gather_interactions
 from .options import ReadOptions
+from .parsed import Interactions, ItemTable, Triples
 from .social import Friendships, gather_friendships
 from .workspace import open_workspace
 
@@ -20,7 +20,7 @@ _DEFAULTS = ReadOptions()
 class Dataset:
     interactions: Interactions
     triples: Triples | None = None
-    catalogue: Catalogue | None = None
+    catalogue: ItemTable | None = None
     social: Friendships | None = None
     notes: Sequence[str] = ()
     """What was made of each file."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .header import Rows, find_layout, named_header
 from .roles import Kind
 from .table import SAMPLE_ROWS, Field, Table

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .columns import Columns
 from .roles import name_key
 from .table import Field, Table

@@ -1,6 +1,6 @@
 """Loads what `kni events export` wrote: events, catalogue changes and erasures."""
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .loading import KEPT, Loaded, Refuse, Rule, load
 from .table import Field, Table
 from .wording import counted

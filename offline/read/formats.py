@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import duckdb
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .delimited import open_delimited
 from .roles import Kind
 from .sources import Source, find_sources

@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from ...store.errors import InputError
-from ..tables import Triples
+from ...common.errors import InputError
 from .formats import open_tables
 from .loading import KEPT, load_ids
+from .parsed import Triples
 from .roles import GRAPH, LINKS
 from .wording import listed
 from .workspace import Workspace

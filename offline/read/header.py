@@ -9,7 +9,7 @@ from .roles import Kind
 
 Rows = Sequence[Sequence[str]]
 
-_MOST_ROWS_ABOVE = 30
+_MAX_ROWS_ABOVE = 30
 _COMMENT = re.compile(r"[#%]( |$)")
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 
@@ -35,12 +35,12 @@ def find_layout(rows: Rows, kind: Kind) -> Layout:
 
 def named_header(rows: Rows, kind: Kind) -> int | None:
     """The row that names the most columns, if one does so beyond chance."""
-    scores = [len(kind.roles_named(row)) for row in rows[:_MOST_ROWS_ABOVE]]
+    scores = [len(kind.roles_named(row)) for row in rows[:_MAX_ROWS_ABOVE]]
     if max(scores) >= 2:
         return scores.index(max(scores))
     # One name may be a film called "Time", unless it opens a table whose rows it is unlike.
     usual_width = mode(_filled(row) for row in rows if any(row))
-    for at, row in enumerate(rows[:_MOST_ROWS_ABOVE]):
+    for at, row in enumerate(rows[:_MAX_ROWS_ABOVE]):
         if _filled(row) >= usual_width and not any(map(_NUMBER.fullmatch, row)):
             if any(role.required for role in kind.roles_named(row)):
                 return None if _recurs(row, rows[at + 1 :]) else at

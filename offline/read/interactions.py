@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...store.errors import InputError
-from ..tables import Column, Interactions
+from ...common.errors import InputError
 from . import exports
 from .formats import open_tables
 from .loading import KEPT, Loaded
 from .logs import load_log
+from .parsed import Column, Interactions
 from .ratings import find_positive_rating
 from .roles import INTERACTIONS
 from .wording import counted

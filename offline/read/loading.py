@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .columns import Columns, describe_columns, find_columns
 from .formats import blaming
 from .header import may_be_header

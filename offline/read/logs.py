@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .columns import Columns, describe_columns, find_columns
 from .events import SKIPPED_EVENT, are_events, describe_events, event_label, find_event_types
 from .formats import blaming

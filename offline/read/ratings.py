@@ -3,8 +3,8 @@
 import math
 from collections.abc import Mapping
 
-from ...store.errors import InputError
-from ...store.records import liked_from
+from ...common.errors import InputError
+from ...store.live.records import liked_from
 from .loading import KEPT, Loaded
 from .workspace import Workspace
 

@@ -11,7 +11,7 @@ from urllib.request import urlopen
 from obstore.exceptions import BaseError
 from obstore.store import from_url
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .wording import first_line
 
 _BLOCK_BYTES = 1 << 20

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ...store.errors import InputError
-from ..tables import Column
+from ...common.errors import InputError
 from .formats import open_tables
 from .loading import KEPT, load_ids
+from .parsed import Column
 from .roles import SOCIAL
 from .wording import listed
 from .workspace import Workspace

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from typing import TextIO
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .remote import Bucket, download, public_name
 from .wording import first_line, quoted
 from .workspace import Workspace

@@ -6,7 +6,7 @@ from itertools import islice
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .delimited import Dialect, open_in_dialect
 from .roles import Kind
 from .sources import Source

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .roles import Kind
 from .table import SAMPLE_ROWS, Field, Storage, Table
 from .workspace import Workspace, literal

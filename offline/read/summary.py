@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from ..tables import Catalogue, Column, Interactions, Triples
 from .attributes import assess_attributes
+from .parsed import Column, Interactions, ItemTable, Triples
 from .social import Friendships
 from .wording import counted, joined, listed, quoted, share
 
@@ -17,7 +17,7 @@ _NO_ID = frozenset(
 
 
 @dataclass(frozen=True)
-class Summary:
+class LogSummary:
     users: int
     items: int
     pairs: int
@@ -26,10 +26,10 @@ class Summary:
     last_time: str | None
 
 
-def summarise(rows: Interactions) -> Summary:
+def summarise(rows: Interactions) -> LogSummary:
     keys = np.sort(rows.user.codes.astype(np.int64) * len(rows.item.values) + rows.item.codes)
     times = rows.time[~np.isnan(rows.time)]
-    return Summary(
+    return LogSummary(
         users=len(rows.user.values),
         items=len(rows.item.values),
         pairs=1 + int(np.count_nonzero(np.diff(keys))),
@@ -82,7 +82,7 @@ def describe_graph(triples: Triples, items: list[str]) -> str:
     )
 
 
-def describe_catalogue(catalogue: Catalogue, items: list[str]) -> str:
+def describe_catalogue(catalogue: ItemTable, items: list[str]) -> str:
     uses = [(attribute.name, attribute.use) for attribute in assess_attributes(catalogue)]
     phrases = {
         "kept": "in the graph",
@@ -90,7 +90,7 @@ def describe_catalogue(catalogue: Catalogue, items: list[str]) -> str:
         "dropped": "filters only, being near-unique",
     }
     parts = [
-        f"Catalogue: {counted(len(catalogue.titles), 'item')}",
+        f"ItemTable: {counted(len(catalogue.titles), 'item')}",
         f"covers {_covered(items, catalogue.titles, 'item')}",
     ]
     for wanted, phrase in phrases.items():

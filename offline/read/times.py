@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from ...store.errors import InputError
+from ...common.errors import InputError
 from .options import DateOrder
 from .table import Field, Table
 from .wording import quoted

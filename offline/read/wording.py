@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-_LONGEST_VALUE = 60
+_MAX_VALUE = 60
 
 
 def quoted(value: str) -> str:
-    return repr(value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "...")
+    return repr(value if len(value) <= _MAX_VALUE else value[:_MAX_VALUE] + "...")
 
 
 def listed(values: Iterable[str], most: int = 12) -> str:

@@ -11,12 +11,12 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from ..tables import Column
 from .options import ReadOptions
+from .parsed import Column
 
 # DuckDB spills to the scratch folder beyond this, and each thread needs buffers within it.
 MEMORY_LIMIT = "1GB"
-MOST_THREADS = 8
+MAX_THREADS = 8
 
 
 def literal(text: str) -> str:
@@ -83,7 +83,7 @@ def open_workspace(options: ReadOptions) -> Generator[Workspace]:
         }
         with duckdb.connect(config=config) as db:
             db.execute(f"""
-                SET threads = least(current_setting('threads'), {MOST_THREADS});
+                SET threads = least(current_setting('threads'), {MAX_THREADS});
                 SET TimeZone = 'UTC';
                 SET enable_progress_bar = false
             """)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 _WIDTH, _HEIGHT = 440, 250
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 428, 10, 208
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Axis:
     def around(cls, values: NDArray[Any]) -> "_Axis":
         """One that starts and ends on a round number."""
         low, high = float(values.min()), float(values.max())
-        rough = ((high - low) or abs(high) or 1) / _MOST_TICKS
+        rough = ((high - low) or abs(high) or 1) / _MAX_TICKS
         if np.issubdtype(values.dtype, np.integer):
             rough = max(rough, 1)
         power = 10.0 ** math.floor(math.log10(rough))

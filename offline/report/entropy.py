@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ...model.graph import Rows
-from ...model.paper import PairwiseHead, PaperKni
+from ...model.data.graph import Rows
+from ...model.paper.model import PairwiseHead, PaperKni
 from ...model.predictor import Predictor
 from .chart import Chart, Series
 
@@ -57,18 +57,18 @@ def _entropies(factors: Sequence[Tensor]) -> NDArray[np.float32]:
 def _attention(predictor: Predictor, rows: Rows) -> list[Tensor]:
     """Each row's matrix of weights, or its two factors, whose entropies add up to the matrix's.
 
-    Empty for a model whose scoring head gives out no weights.
+    The list is empty for a model that is explained by leaving neighbours out.
     """
-    model, neighbours = predictor.model, predictor.tables.neighbours
-    users = predictor.neighbourhoods(rows.users)
+    model = predictor.model
     if isinstance(model.reranker, PairwiseHead):
-        items = predictor.item_neighbourhoods(rows.items).values()
-        return [model.reranker.terms(users.own, users.neighbours, users.present, *items)[0]]
-    outputs = model.head(*users)._asdict()
-    weights = outputs.get("weights", outputs.get("attention"))
-    if weights is None or model.reranker:
+        inputs = predictor.inputs(model.reranker, rows.users, rows.items)
+        return [model.reranker.terms(*(inputs[name] for name in inputs if name != "degree"))[0]]
+    if model.explanation == "leave-one-out":
         return []
+    output = model.head(**predictor.inputs(model.head, rows.users))
+    weights = output.weights if model.explanation == "factorised" else output.attention
     if isinstance(model, PaperKni):
         # The head leaves out the weight of the user's own node.
         weights = torch.column_stack([1 - weights.sum(dim=1), weights])
-    return [weights, model.tensor(neighbours.padded(rows.items, len(neighbours.members))[1])]
+    lists = predictor.tables.neighbours
+    return [weights, model.tensor(lists.padded(rows.items, len(lists.members))[1])]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..fit import Curve
-from ..metrics import ndcg
-from ..validation import DEPTH, Validation, Verdict
+from ..evaluation.metrics import ndcg
+from ..evaluation.validation import DEPTH, EvalResult, Validation
+from ..training.fit import Curve
 from .chart import Chart, Series
 
 _ROC_POINTS = 120
@@ -34,16 +34,16 @@ def learning_charts(curve: Curve, stops_on: str) -> Iterator[Chart]:
     yield chart("Training loss", caption, "loss", np.array(curve.losses))
 
 
-def click_charts(verdicts: Mapping[str, Verdict], clicked: NDArray[np.bool_]) -> Iterator[Chart]:
+def click_charts(results: Mapping[str, EvalResult], clicked: NDArray[np.bool_]) -> Iterator[Chart]:
     if clicked.all() or not clicked.any():
         return
     rocs: list[Series] = []
     reliabilities: list[Series] = []
-    for name, verdict in verdicts.items():
-        order = np.argsort(-verdict.probabilities)
-        ranked = verdict.probabilities[order], clicked[order]
-        rocs.append(Series(f"{name} ({verdict.metrics['auc']:.3f})", *_roc(*ranked)))
-        label = f"{name} ({verdict.metrics['ece']:.3f})"
+    for name, result in results.items():
+        order = np.argsort(-result.probabilities)
+        ranked = result.probabilities[order], clicked[order]
+        rocs.append(Series(f"{name} ({result.metrics['auc']:.3f})", *_roc(*ranked)))
+        label = f"{name} ({result.metrics['ece']:.3f})"
         reliabilities.append(Series(label, *_reliability(*ranked), "dots"))
     yield Chart(
         "ROC",
@@ -62,33 +62,33 @@ def click_charts(verdicts: Mapping[str, Verdict], clicked: NDArray[np.bool_]) ->
     )
 
 
-def list_charts(verdicts: Mapping[str, Verdict], validation: Validation) -> Iterator[Chart]:
+def list_charts(results: Mapping[str, EvalResult], validation: Validation) -> Iterator[Chart]:
     if not len(validation.users):
         return
     ks, wanted = np.arange(DEPTH) + 1, validation.wanted[:, None]
 
-    def by_k(title: str, caption: str, of: Callable[[Verdict], NDArray[Any]]) -> Chart:
-        values = {name: of(verdict) for name, verdict in verdicts.items()}
+    def by_k(title: str, caption: str, of: Callable[[EvalResult], NDArray[Any]]) -> Chart:
+        values = {name: of(result) for name, result in results.items()}
         series = [Series(name, ks[: len(own)], own, "dots") for name, own in values.items()]
         return Chart(f"{title} by K", caption, "K, the length of the list", title.lower(), series)
 
     yield by_k(
         "Precision",
         "The share of the top K that the user went on to like.",
-        lambda verdict: verdict.hits.cumsum(axis=1).mean(axis=0) / ks[: verdict.hits.shape[1]],
+        lambda result: result.hits.cumsum(axis=1).mean(axis=0) / ks[: result.hits.shape[1]],
     )
     yield by_k(
         "Recall",
         "The share of a user's held-out likes that are in the top K.",
-        lambda verdict: (verdict.hits.cumsum(axis=1) / wanted).mean(axis=0),
+        lambda result: (result.hits.cumsum(axis=1) / wanted).mean(axis=0),
     )
     yield by_k(
-        "Catalogue coverage",
+        "ItemTable coverage",
         f"The share of the {validation.graph.items:,} items that are in the top K of any of the "
         f"{len(validation.users):,} judged users.",
-        lambda verdict: _items_listed(verdict.lists) / validation.graph.items,
+        lambda result: _items_listed(result.lists) / validation.graph.items,
     )
-    yield _activity_chart(verdicts, validation)
+    yield _activity_chart(results, validation)
 
 
 def _roc(
@@ -115,15 +115,15 @@ def _items_listed(lists: NDArray[np.int64]) -> NDArray[np.intp]:
     return np.bincount(firsts[items >= 0] // len(lists), minlength=lists.shape[1]).cumsum()
 
 
-def _activity_chart(verdicts: Mapping[str, Verdict], validation: Validation) -> Chart:
+def _activity_chart(results: Mapping[str, EvalResult], validation: Validation) -> Chart:
     likes = validation.graph.likes.lengths[validation.users]
     shares = np.arange(_ACTIVITY_GROUPS) / _ACTIVITY_GROUPS
     starts = np.unique(np.quantile(likes, shares, method="lower"))
     groups = np.searchsorted(starts, likes, "right") - 1
     ends = [*(starts[1:] - 1), likes.max()]
 
-    def bars(name: str, verdict: Verdict) -> Series:
-        totals = np.bincount(groups, ndcg(verdict.hits, validation.wanted, 10))
+    def bars(name: str, result: EvalResult) -> Series:
+        totals = np.bincount(groups, ndcg(result.hits, validation.wanted, 10))
         return Series(name, np.arange(len(starts)), totals / np.bincount(groups), "bars")
 
     return Chart(
@@ -131,7 +131,7 @@ def _activity_chart(verdicts: Mapping[str, Verdict], validation: Validation) -> 
         "Users in groups of about equal size, by how many items they liked in training.",
         "likes",
         "ndcg@10",
-        [bars(name, verdict) for name, verdict in verdicts.items()],
+        [bars(name, result) for name, result in results.items()],
         [
             f"{start:,}" if start == end else f"{start:,}\N{EN DASH}{end:,}"
             for start, end in zip(starts, ends, strict=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 from string import Template
 
 from ...model.predictor import Predictor
-from ...store.manifest import Manifest
-from ..fit import Curve
-from ..summary import Summary
-from ..validation import Validation, Verdict
+from ...store.bundle.manifest import Manifest
+from ..evaluation.summary import Summary
+from ..evaluation.validation import EvalResult, Validation
+from ..training.fit import Curve
 from .chart import draw
 from .entropy import entropy_charts
 from .figures import click_charts, learning_charts, list_charts
@@ -23,16 +23,16 @@ def render_report(
     manifest: Manifest,
     curve: Curve,
     validation: Validation,
-    verdicts: Mapping[str, Verdict],
+    results: Mapping[str, EvalResult],
     predictor: Predictor,
 ) -> str:
     summary = Summary(manifest)
-    verdicts = {summary.label(name): verdict for name, verdict in verdicts.items()}
+    results = {summary.label(name): result for name, result in results.items()}
     charts = [
         *learning_charts(curve, predictor.model.stops_on),
         *entropy_charts(predictor, validation.rows, manifest.model),
-        *list_charts(verdicts, validation),
-        *click_charts(verdicts, validation.rows.clicked),
+        *list_charts(results, validation),
+        *click_charts(results, validation.rows.clicked),
     ]
     return Template(_TEMPLATE.read_text(encoding="utf-8")).substitute(
         model=escape(manifest.model),

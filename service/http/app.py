@@ -19,14 +19,14 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...store.errors import KniError
-from ..memory import keep_freed_memory
-from ..settings import Settings
-from .fast_lane import FastLane
-from .front import Front
-from .guard import Guard
+from ...common.errors import KniError
+from ...common.memory import keep_freed_memory
+from .auth import Auth
+from .fast_path import FastPath
+from .middleware import Middleware
 from .responses import handle_error
 from .routes import router
+from .settings import Settings
 from .worker import Worker
 
 _OBJECTS_PER_COLLECTION = 10_000
@@ -46,7 +46,7 @@ def create_app() -> ASGIApp:
     settings = Settings()
     worker = Worker(settings, Path(os.environ["KNI_RELEASE_CACHE"]))
     api = _api(worker, settings)
-    front = Front(FastLane(api, worker), Guard(settings), settings.access_log)
+    front = Middleware(FastPath(api, worker), Auth(settings), settings.access_log)
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         return (front if scope["type"] == "http" else api)(scope, receive, send)

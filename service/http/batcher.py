@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ...store.errors import KniError, UnavailableError
-from ..answers import Reply
-from ..questions import Question
+from ...common.errors import KniError, UnavailableError
+from ..engine import Reply
+from ..requests import Request
 
-_QUESTIONS_PER_BATCH = 256
+_REQUESTS_PER_BATCH = 256
 _COST_PER_BATCH = 200_000
 _QUICK_SECONDS = 0.05
 
@@ -18,7 +18,7 @@ Replies = list[Reply | KniError]
 
 
 class _Job(NamedTuple):
-    questions: Sequence[Question]
+    requests: Sequence[Request]
     cost: int
     future: asyncio.Future[Replies]
 
@@ -33,7 +33,7 @@ class Batcher:
 
     def __init__(
         self,
-        answer: Callable[[Sequence[Question]], Replies],
+        answer: Callable[[Sequence[Request]], Replies],
         max_queue: int,
         *,
         inline: bool = False,
@@ -47,11 +47,11 @@ class Batcher:
         self._draining: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "kni-engine")
 
-    def submit(self, questions: Sequence[Question], cost: int) -> asyncio.Future[Replies]:
+    def submit(self, requests: Sequence[Request], cost: int) -> asyncio.Future[Replies]:
         if len(self._waiting) >= self._max_queue:
             raise UnavailableError("the server is overloaded; try again shortly")
         loop = asyncio.get_running_loop()
-        job = _Job(questions, cost, loop.create_future())
+        job = _Job(requests, cost, loop.create_future())
         self._waiting.append(job)
         if self._draining is None:
             self._draining = loop.create_task(self._drain())
@@ -62,7 +62,7 @@ class Batcher:
             await self._gather()
             batch = self._next_batch()
             try:
-                replies = await self._run([question for job in batch for question in job.questions])
+                replies = await self._run([request for job in batch for request in job.requests])
             except Exception as error:
                 if isinstance(error, UnavailableError):
                     # Those who queued behind a store that timed out should not wait for it again.
@@ -72,38 +72,38 @@ class Batcher:
                         job.future.set_exception(error)
                 continue
             start = 0
-            for questions, _, future in batch:
+            for requests, _, future in batch:
                 if not future.cancelled():
-                    future.set_result(replies[start : start + len(questions)])
-                start += len(questions)
+                    future.set_result(replies[start : start + len(requests)])
+                start += len(requests)
         self._draining = None
 
     async def _gather(self) -> None:
         """Under load, let the loop send replies and take in requests for as long as more come."""
         count = 0
-        while self._busy and count < len(self._waiting) < _QUESTIONS_PER_BATCH:
+        while self._busy and count < len(self._waiting) < _REQUESTS_PER_BATCH:
             count = len(self._waiting)
             # One turn of the loop reads a request, and the next starts its task.
             await asyncio.sleep(0)
             await asyncio.sleep(0)
         self._busy = len(self._waiting) > 1
 
-    async def _run(self, questions: Sequence[Question]) -> Replies:
+    async def _run(self, requests: Sequence[Request]) -> Replies:
         inline, self._quick = self._inline and self._quick, False
         started = time.monotonic()
         if inline:
-            replies = self._answer(questions)
+            replies = self._answer(requests)
         else:
             loop = asyncio.get_running_loop()
-            replies = await loop.run_in_executor(self._thread, self._answer, questions)
+            replies = await loop.run_in_executor(self._thread, self._answer, requests)
         self._quick = time.monotonic() - started < _QUICK_SECONDS
         return replies
 
     def _next_batch(self) -> list[_Job]:
-        count = questions = cost = 0
+        count = requests = cost = 0
         for job in self._waiting:
-            count, questions, cost = count + 1, questions + len(job.questions), cost + job.cost
-            if questions >= _QUESTIONS_PER_BATCH or cost >= _COST_PER_BATCH:
+            count, requests, cost = count + 1, requests + len(job.requests), cost + job.cost
+            if requests >= _REQUESTS_PER_BATCH or cost >= _COST_PER_BATCH:
                 break
         batch, self._waiting = self._waiting[:count], self._waiting[count:]
         return batch

@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ..watcher import Watcher
+from .watcher import Watcher
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -18,7 +18,7 @@ BATCH_SIZE = Histogram(
     "kni_batch_size", "Questions that shared one run.", buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256)
 )
 STORE_SECONDS = Histogram("kni_store_seconds", "Time to read a batch's users.", buckets=_SECONDS)
-RECOMMENDATIONS = Counter("kni_recommendations", "Lists returned.", ["release", "source"])
+RECOMMENDATIONS = Counter("kni_recommendations", "BatchRecommend returned.", ["release", "source"])
 EVENTS = Counter("kni_events", "Events stored.")
 CLICKS = Counter("kni_clicks", "Likes that echoed a reply's request_id.", ["release"])
 
@@ -31,8 +31,8 @@ class _State(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         watcher = self._watcher
-        lineup = watcher.engine.lineup if watcher.engine.ready else None
-        yield GaugeMetricFamily("kni_ready", "Whether a release is loaded.", float(bool(lineup)))
+        active = watcher.engine.active if watcher.engine.ready else None
+        yield GaugeMetricFamily("kni_ready", "Whether a release is loaded.", float(bool(active)))
         yield GaugeMetricFamily(
             "kni_store_healthy",
             "Whether the store answers, holds whole releases and does not evict.",
@@ -45,10 +45,10 @@ class _State(Collector):
         ages = GaugeMetricFamily(
             "kni_release_age_seconds", "Time since training.", labels=["release", "role"]
         )
-        followers = lineup.followers if lineup else []
-        for follower, role in zip(followers, ("live", "canary"), strict=False):
-            age = time.time() - follower.release.manifest.created.timestamp()
-            ages.add_metric([follower.release.id, role], age)
+        syncs = active.syncs if active else []
+        for sync, role in zip(syncs, ("live", "canary"), strict=False):
+            age = time.time() - sync.release.manifest.created.timestamp()
+            ages.add_metric([sync.release.id, role], age)
         yield ages
 
 

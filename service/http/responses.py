@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from ...store.errors import InputError, KniError
+from ...common.errors import InputError, KniError
 
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -63,5 +63,4 @@ def _first_problem(problems: Sequence[Any]) -> InputError:
     if isinstance(problem.get("input"), bytes):
         return InputError("send it with the header Content-Type: application/json", field="body")
     where, *path = problem["loc"]
-    field = ".".join(map(str, path)) or where
-    return InputError(problem["msg"].removeprefix("Value error, "), field=field)
+    return InputError.from_pydantic(problem | {"loc": path or [where]})

@@ -8,11 +8,13 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from ...store.errors import UnavailableError
-from ..follower import Follower
-from ..questions import Describe, Explain, FindItems, History, Similar
-from . import metrics, replies
-from .requests import (
+from ...common.errors import UnavailableError
+from .. import replies
+from ..release.sync import ReleaseSync
+from ..requests import Describe, Explain, FindItems, History, Similar
+from . import metrics
+from .responses import json_response
+from .schemas import (
     MAX_ID_LENGTH,
     MAX_K,
     EventBatch,
@@ -24,7 +26,6 @@ from .requests import (
     ScoreRequest,
     SimilarParams,
 )
-from .responses import json_response
 from .worker import Worker
 
 
@@ -53,13 +54,13 @@ async def recommend(
     user: _User, params: Annotated[RecommendParams, Query()], worker: _Worker, request: Request
 ) -> Response:
     """The best items for a user, without those they have seen. Unknown users get popular ones."""
-    return json_response(await worker.recommend(params.question(user), request.scope["token"]))
+    return json_response(await worker.recommend(params.to_request(user), request.scope["token"]))
 
 
 @router.post("/recommend", response_model=replies.RecommendationBatch, tags=["Recommend"])
 async def recommend_many(batch: RecommendBatch, worker: _Worker, request: Request) -> Response:
     """Several lists at once: for users or anonymous visitors, of all items or of candidates."""
-    questions = [entry.question() for entry in batch.requests]
+    questions = [entry.to_request() for entry in batch.requests]
     results = await worker.recommend_many(questions, request.scope["token"])
     return json_response({"results": results})
 
@@ -67,7 +68,7 @@ async def recommend_many(batch: RecommendBatch, worker: _Worker, request: Reques
 @router.post("/score", response_model=replies.Scores, tags=["Recommend"])
 async def score(body: ScoreRequest, worker: _Worker) -> Response:
     """The probability of a click for each pair. Unknown ids get a prior, and are listed."""
-    return json_response(await worker.ask(body.question()))
+    return json_response(await worker.ask(body.to_request()))
 
 
 @router.get("/similar/{item:id}", response_model=replies.SimilarItems, tags=["Recommend"])
@@ -122,7 +123,7 @@ async def user_history(user: _User, worker: _Worker, limit: _Limit = 50) -> Resp
 @router.get("/users", response_model=replies.Users, tags=["Browse"])
 def find_users(worker: _Worker, q: _Search = "", limit: _Limit = 20) -> Response:
     """The live release's users whose ids start with `q`."""
-    pages = worker.store.trained_users(worker.engine.lineup.live.release, q)
+    pages = worker.store.trained_users(worker.engine.active.live.release, q)
     users = itertools.takewhile(
         lambda user: user.startswith(q), itertools.chain.from_iterable(pages)
     )
@@ -144,11 +145,11 @@ async def find_items(worker: _Worker, q: _Search = "", limit: _Limit = 20) -> Re
 @router.get("/release", response_model=replies.Serving, tags=["Browse"])
 def release(worker: _Worker) -> Response:
     """The releases that serve, with their validation figures and click counts."""
-    lineup = worker.engine.lineup
+    active = worker.engine.active
     return json_response(
         {
-            "live": _summary(lineup.live, 100 - lineup.canary_percent),
-            "canary": lineup.canary and _summary(lineup.canary, lineup.canary_percent),
+            "live": _summary(active.live, 100 - active.canary_percent),
+            "canary": active.canary and _summary(active.canary, active.canary_percent),
             "device": worker.engine.runtime.device,
         }
     )
@@ -169,12 +170,12 @@ async def readiness(worker: _Worker) -> Response:
     """
     if not worker.engine.ready:
         raise UnavailableError(worker.watcher.problem or "the release is loading")
-    lineup = worker.engine.lineup
+    active = worker.engine.active
     return json_response(
         {
             "status": "ready",
-            "release": lineup.live.release.id,
-            "canary": lineup.canary and lineup.canary.release.id,
+            "release": active.live.release.id,
+            "canary": active.canary and active.canary.release.id,
             "device": worker.engine.runtime.device,
             "store": worker.watcher.problem or "ok",
         }
@@ -187,12 +188,12 @@ def prometheus_metrics(worker: _Worker) -> Response:
     return Response(metrics.exposition(worker.watcher), media_type=CONTENT_TYPE_LATEST)
 
 
-def _summary(follower: Follower, percent: float) -> dict[str, Any]:
+def _summary(sync: ReleaseSync, percent: float) -> dict[str, Any]:
     shown = {"model", "note", "created", "counts", "settings", "metrics"}
     return {
-        "release": follower.release.id,
+        "release": sync.release.id,
         "percent": percent,
-        **follower.release.manifest.model_dump(include=shown),
-        "attributes": follower.loaded.catalogue.attributes.names(),
-        **follower.release.usage().model_dump(include={"replies", "clicks"}),
+        **sync.release.manifest.model_dump(include=shown),
+        "attributes": sync.loaded.catalogue.attributes.names(),
+        **sync.release.usage().model_dump(include={"replies", "clicks"}),
     }

@@ -5,19 +5,19 @@ import time
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
-from ...store.backend import REQUEST_TIMEOUT
-from ...store.errors import InputError, KniError
+from ...common.errors import InputError, KniError
+from ...store.backends.base import REQUEST_TIMEOUT
 from ...store.store import Store
-from ..answers import Reply
-from ..engine import Engine
-from ..questions import Question, Recommend
+from ..engine import Reply
+from ..release.usage import release_of, request_id_for
+from ..requests import Recommend, Request
 from ..runtime import Runtime, available_cpus
-from ..settings import Settings
-from ..tally import release_of, request_id_for
-from ..watcher import Watcher
+from ..store_engine import StoreEngine
 from . import metrics
 from .batcher import Batcher, Replies
-from .requests import EventBatch
+from .schemas import EventBatch
+from .settings import Settings
+from .watcher import Watcher
 
 # Work past this many items goes in a lane of its own, so that small requests pass it.
 _HEAVY_ITEMS = 2000
@@ -27,7 +27,7 @@ class Worker:
     def __init__(self, settings: Settings, cache: Path) -> None:
         threads = settings.threads or max(available_cpus() // settings.workers, 1)
         self.store = Store(settings.store.get_secret_value(), settings.namespace, REQUEST_TIMEOUT)
-        self.engine = Engine(
+        self.engine = StoreEngine(
             self.store, Runtime(settings.device, threads), cache, settings.seen_days
         )
         self.engine.time_read = metrics.STORE_SECONDS.observe
@@ -36,17 +36,17 @@ class Worker:
         self._heavy = Batcher(self._answer, max(settings.max_queue // 4, 1))
         self._served = functools.lru_cache(16)(metrics.RECOMMENDATIONS.labels)
 
-    async def ask(self, question: Question) -> Reply:
-        [reply] = await self._submit((question,), self.engine.cost(question))
+    async def ask(self, request: Request) -> Reply:
+        [reply] = await self._submit((request,), self.engine.cost(request))
         if isinstance(reply, KniError):
             raise reply
         return reply
 
-    async def recommend(self, question: Recommend, token: str) -> Reply:
-        return self._counted(await self.ask(question), token)
+    async def recommend(self, request: Recommend, token: str) -> Reply:
+        return self._counted(await self.ask(request), token)
 
-    async def recommend_many(self, questions: Sequence[Recommend], token: str) -> list[Reply]:
-        replies = await self._submit(questions, sum(map(self.engine.cost, questions)))
+    async def recommend_many(self, requests: Sequence[Recommend], token: str) -> list[Reply]:
+        replies = await self._submit(requests, sum(map(self.engine.cost, requests)))
         results: list[Reply] = []
         for number, reply in enumerate(replies):
             if isinstance(reply, InputError):
@@ -61,22 +61,22 @@ class Worker:
         stored, likes = self.engine.record([event.event(received) for event in batch.events])
         metrics.EVENTS.inc(stored)
         # Clients write the request ids, so only the releases that serve become labels.
-        serving = {f.release.id for f in self.engine.lineup.followers} if self.engine.ready else ()
+        serving = {f.release.id for f in self.engine.active.syncs} if self.engine.ready else ()
         for like in likes:
             if (release := release_of(like.request_id or "")) in serving:
                 metrics.CLICKS.labels(release).inc()
         return {"accepted": stored, "duplicates": len(batch.events) - stored}
 
-    def _submit(self, questions: Sequence[Question], cost: int) -> Awaitable[Replies]:
-        return (self._heavy if cost > _HEAVY_ITEMS else self._light).submit(questions, cost)
+    def _submit(self, requests: Sequence[Request], cost: int) -> Awaitable[Replies]:
+        return (self._heavy if cost > _HEAVY_ITEMS else self._light).submit(requests, cost)
 
     def _counted(self, reply: Reply, token: str) -> Reply:
         release = reply["release"]
         reply["request_id"] = request_id_for(release, token)
-        self.engine.tally.add_reply(release)
+        self.engine.usage.add_reply(release)
         self._served(release, reply["source"]).inc()
         return reply
 
-    def _answer(self, questions: Sequence[Question]) -> Replies:
-        metrics.BATCH_SIZE.observe(len(questions))
-        return self.engine.answer(questions)
+    def _answer(self, requests: Sequence[Request]) -> Replies:
+        metrics.BATCH_SIZE.observe(len(requests))
+        return self.engine.answer(requests)

@@ -1,7 +1,7 @@
 """`kni demo --publish-to`. test_pods.py runs it whole, as the chart's job."""
 
 from kni.cli import demo
-from kni.store.bundle import Bundle
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from support.processes import kni, refusal
 

@@ -11,7 +11,7 @@ from deploy.node import ENTRYPOINT, Machine
 from deploy.tools import CHART, ROOT, containers_of, render, run
 from packaging.requirements import Requirement
 
-from kni.store.bundle import Bundle
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()

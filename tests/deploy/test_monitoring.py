@@ -9,7 +9,7 @@ import yaml
 from deploy.tools import CHART, ROOT, render, run
 from prometheus_client.parser import text_string_to_metric_families
 
-from kni.store.bundle import Bundle
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from support.processes import eventually, kni_server, redis_server
 

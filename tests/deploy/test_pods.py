@@ -13,7 +13,7 @@ from deploy.cluster import self_signed
 from deploy.node import Node
 from deploy.tools import ROOT, render
 
-from kni.store.bundle import Bundle
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from support.processes import free_port, redis_server
 

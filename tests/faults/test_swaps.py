@@ -8,8 +8,8 @@ import pytest
 
 from kni.offline.batch import recommend_all
 from kni.offline.progress import Progress
-from kni.service.engine import engine_on
-from kni.service.questions import Recommend
+from kni.service.requests import Recommend
+from kni.service.store_engine import engine_on
 from support.engines import engine_for
 from support.load import Load
 from support.processes import eventually, kni

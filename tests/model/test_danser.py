@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn.functional import leaky_relu
 
-from kni.model.danser import Danser, related_items
+from kni.model.danser.model import Danser, related_items
 from kni.model.predictor import Predictor
 from support.graphs import (
     ITEMS,

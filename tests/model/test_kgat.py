@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch.nn.functional import leaky_relu
 
-from kni.model.kgat import Kgat, collaborative_graph
-from kni.model.kgat_layers import LIKED_BY, LIKES
-from kni.model.lists import Lists
+from kni.model.data.ragged import Ragged
+from kni.model.kgat.layers import LIKED_BY, LIKES
+from kni.model.kgat.model import Kgat, collaborative_graph
 from kni.model.predictor import Predictor
 from support.graphs import ITEMS, USERS, every_logit, liked_pairs, members, scrambled, softmax
 
@@ -49,7 +49,7 @@ def test_the_served_score_is_the_inner_product_of_the_concatenated_layers(model)
 
 def test_the_cf_loss_is_bpr(model):
     y, items = y_hat(model), np.array([0, 1, 2, 5, 3, 3])
-    rivalries = Lists.group(np.array([1, 1, 1, 4, 4, 4]), items, items, USERS)
+    rivalries = Ragged.group(np.array([1, 1, 1, 4, 4, 4]), items, items, USERS)
     o = [(1, 0, 1), (1, 0, 2), (4, 5, 3), (4, 5, 3)]
     literal = sum(-torch.sigmoid(y[u, i] - y[u, j]).log() for u, i, j in o) / len(o)
     loss = model.bpr_loss(model.attention(collaborative_graph(model.graph)), rivalries)

@@ -7,9 +7,9 @@ import pytest
 import torch
 from torch.nn.functional import leaky_relu
 
+from kni.model.data.timeline import Timeline
 from kni.model.predictor import Predictor
-from kni.model.score import Score
-from kni.model.timeline import Timeline
+from kni.model.score.model import SCoRe
 from support.graphs import ITEMS, USERS, every_logit, liked_pairs, scrambled, small_graph, softmax
 
 
@@ -44,7 +44,7 @@ def literal_score(net, u, v, slices):
 
 @pytest.mark.parametrize(("slices", "size"), [(1, 3), (2, 2), (4, 3)])
 def test_the_served_score_is_that_of_the_dual_sequence(slices, size):
-    model = scrambled(Score, slices, slices=slices, slice_size=size)
+    model = scrambled(SCoRe, slices, slices=slices, slice_size=size)
     predictor, e, likes = (
         Predictor(model, model.graph),
         model.embeddings.weight,

@@ -6,11 +6,11 @@ import pytest
 from typer.testing import CliRunner
 
 from kni.cli.main import app
-from kni.offline import validation
+from kni.common.errors import InputError
 from kni.offline.compare import compare
+from kni.offline.evaluation import validation
 from kni.offline.job import Inputs
-from kni.store.bundle import Bundle
-from kni.store.errors import InputError
+from kni.store.bundle.folder import Bundle
 from support.checkerboard import write_checkerboard
 
 QUICK = ["--dim", "8", "--epochs", "2", "--device", "cpu"]
@@ -50,7 +50,7 @@ def test_it_keeps_the_bundles_and_prints_json(board, tmp_path):
 
 
 def test_models_of_one_stage_and_of_two_are_judged_on_the_same_users(board, monkeypatch):
-    monkeypatch.setattr(validation, "_MOST_RERANKED_USERS", 10)
+    monkeypatch.setattr(validation, "_MAX_RERANKED_USERS", 10)
     inputs, given = Inputs([board["log"]]), {"dim": 8, "epochs": 1}
     first, second = (
         {entry.name: entry.metrics for entry in compare(inputs, models, given, None, "cpu")}

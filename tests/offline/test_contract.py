@@ -9,21 +9,23 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 from scipy.special import expit, logit
 
-from kni.model.kgat import collaborative_graph
+from kni.common.errors import InputError
+from kni.model.kgat.model import collaborative_graph
 from kni.model.predictor import Predictor
 from kni.model.registry import MODELS
+from kni.offline.export.bundle import write_bundle
 from kni.offline.job import Inputs
 from kni.offline.progress import Progress
-from kni.offline.team import join_team
-from kni.offline.train import Recipe, train, write_bundle
+from kni.offline.training.distributed import distributed_context
+from kni.offline.training.train import TrainConfig, train
 from kni.service.bundle_engine import BundleEngine
-from kni.service.http.replies import Explanation
-from kni.service.questions import Explain, Recommend, Score, Similar
-from kni.store.catalogue_log import ItemChange
-from kni.store.errors import InputError
-from kni.store.events import Event
+from kni.service.replies import Explanation
+from kni.service.requests import Explain, Recommend, Score, Similar
+from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.events import Event
 from kni.store.store import Store
 from support import client
 from support.checkerboard import ITEMS, USERS, group_of, write_checkerboard
@@ -56,10 +58,10 @@ def board(tmp_path_factory):
 
 
 def train_on(inputs, name, given_settings):
-    recipe, quiet = Recipe.of(name, given_settings | {"dim": 16}), Progress(quiet=True)
+    recipe, quiet = TrainConfig.of(name, given_settings | {"dim": 16}), Progress(quiet=True)
     corpus = inputs.read(recipe.settings.reach, quiet)
-    with join_team("cpu") as team:
-        return corpus, train(corpus, recipe, team, quiet)
+    with distributed_context("cpu") as context:
+        return corpus, train(corpus, recipe, context, quiet)
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +193,9 @@ def test_it_is_served_on_every_route(server, trained_by, recipe):
     scores = client.score(server, USERS[0], ITEMS)["scores"]
     assert scores == pytest.approx(expit(logits), abs=1e-4)
     why = server.json("GET", "/explain", params={"user": USERS[0], "item": ITEMS[4]})
-    assert Explanation.model_validate(why).score == pytest.approx(scores[4], abs=1e-6)
+    assert TypeAdapter(Explanation).validate_python(why)["score"] == pytest.approx(
+        scores[4], abs=1e-6
+    )
     assert group_of(listed(server.json("GET", f"/similar/{ITEMS[4]}"))[0]) == 0
 
     filtered = client.listed(server, USERS[0], filter="square:s3", exclude=ITEMS[3], k=64)

@@ -13,7 +13,7 @@ from support.client import recommend
 from support.processes import eventually, kni_server
 
 ROOT = Path(__file__).parents[2]
-PACKAGES = ("cli", "model", "offline", "service", "store")
+PACKAGES = ("cli", "common", "model", "offline", "service", "store")
 
 
 def run(*command, cwd=None):

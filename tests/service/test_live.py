@@ -6,7 +6,7 @@ import time
 import pytest
 
 from kni import Recommender
-from kni.store.releases import HEARTBEAT_SECONDS
+from kni.store.releases.registry import HEARTBEAT_SECONDS
 from support.client import error, items_of, listed, path, put, recommend, request, score, send
 from support.processes import eventually, kni, kni_server
 from support.training import read_csv, train

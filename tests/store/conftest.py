@@ -2,7 +2,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from kni.store.backend import connect
+from kni.store.backends.connect import connect
 from kni.store.store import Store
 from support import redis_groups
 from support.processes import redis_server

@@ -5,10 +5,10 @@ from datetime import UTC, datetime
 
 import pytest
 
+from kni.common.errors import InputError, UnavailableError
 from kni.offline.read import read_dataset
 from kni.store.archive import archive
-from kni.store.bundle import Bundle
-from kni.store.errors import InputError, UnavailableError
+from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from support.stored import DAY, change, event, exported, keys, lines_of
 

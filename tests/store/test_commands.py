@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kni.cli import main
-from kni.store import releases
+from kni.store.releases import registry as releases
 from kni.store.store import Store
 from support.processes import environment, eventually, free_port, kni, kni_server, refusal
 from support.stored import (
@@ -25,7 +25,7 @@ from support.stored import (
 KILLED_PUBLISHER = """
 import os
 from kni.cli.main import main
-from kni.store.redis_backend import RedisBackend
+from kni.store.backends.redis import RedisBackend
 put = RedisBackend.put
 RedisBackend.put = lambda *arguments: (put(*arguments), os.kill(os.getpid(), {number}))
 main()

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from kni import Recommender
-from kni.service.engine import engine_on
-from kni.service.questions import Recommend
+from kni.service.requests import Recommend
+from kni.service.store_engine import engine_on
 from kni.store.archive import export
 from kni.store.store import Store
 

@@ -1,7 +1,7 @@
 import tempfile
 from contextlib import contextmanager
 
-from kni.service.engine import engine_on
+from kni.service.store_engine import engine_on
 from kni.store.store import Store
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from kni.model.graph import Graph, Rows
-from kni.model.lists import Lists
+from kni.model.data.graph import Graph, Rows
+from kni.model.data.ragged import Ragged
 
 USERS, ITEMS, ENTITIES, RELATIONS = 7, 9, 3, 2
 
@@ -19,11 +19,11 @@ def small_graph(seed):
     times = 1000 + rng.permutation(500)[: len(pairs)].astype(float)
     heads, tails = np.arange(ITEMS), ITEMS + rng.integers(ENTITIES, size=ITEMS)
     kinds = rng.integers(RELATIONS, size=ITEMS)
-    links = Lists.group(
+    links = Ragged.group(
         np.r_[heads, tails], np.r_[tails, heads], np.r_[kinds, kinds + RELATIONS], ITEMS + ENTITIES
     )
     first, second = np.array([0, 0, 1, 2, 4]), np.array([1, 2, 3, 5, 5])
-    friends = Lists.of_pairs(np.r_[first, second], np.r_[second, first], USERS)
+    friends = Ragged.of_pairs(np.r_[first, second], np.r_[second, first], USERS)
     rows = Rows(users, items, liked, np.ones(len(pairs), bool), times)
     return Graph(USERS, ITEMS, rows, links, RELATIONS, friends)
 

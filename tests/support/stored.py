@@ -7,9 +7,9 @@ import time
 import orjson
 
 from kni.store import archive
-from kni.store.bundle import MANIFEST, Bundle
-from kni.store.catalogue_log import ItemChange
-from kni.store.events import Event
+from kni.store.bundle.folder import MANIFEST, Bundle
+from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.events import Event
 
 DAY = 86_400
 

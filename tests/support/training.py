@@ -3,7 +3,7 @@
 import csv
 
 from kni.offline.job import Inputs, run_training
-from kni.offline.train import Recipe
+from kni.offline.training.train import TrainConfig
 
 
 def write_csv(path, header, rows):
@@ -20,4 +20,4 @@ def read_csv(path):
 def train(out, *files, model="kni", kg=None, items=None, social=None, valid=None, **settings):
     sides = (path and str(path) for path in (kg, items, social, valid))
     inputs = Inputs([str(file) for file in files], *sides)
-    return run_training(inputs, Recipe.of(model, settings), out, "cpu")
+    return run_training(inputs, TrainConfig.of(model, settings), out, "cpu")

@@ -1,0 +1,1 @@
+"""What several folders share: errors, small helpers, and the features of training and serving."""

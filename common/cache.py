@@ -1,0 +1,30 @@
+"""Keeps arrays that cost a pass over the catalogue, within a limit on their memory."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+_MAX_ENTRIES = 1024
+# However large the catalogue, the few that one request needs must not push each other out.
+_MIN_ENTRIES = 8
+
+
+class Cache:
+    """Not lru_cache: its cycle with an instance would keep each outdated copy until a full GC."""
+
+    def __init__(self, max_bytes: int = 32 << 20) -> None:
+        self._max_bytes = max_bytes
+        self._kept: dict[Hashable, Any] = {}
+        self._bytes = 0
+
+    def get(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        found: Any = self._kept.get(key)
+        if found is None:
+            found = make()
+            full = len(self._kept) >= _MAX_ENTRIES or self._bytes > self._max_bytes
+            if full and len(self._kept) >= _MIN_ENTRIES:
+                self._kept, self._bytes = {}, 0
+            self._kept[key] = found
+            self._bytes += found.nbytes
+        return found

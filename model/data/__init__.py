@@ -1,0 +1,1 @@
+"""The training data as the models see it, in NumPy."""

@@ -1,0 +1,169 @@
+"""The knowledge-enhanced interaction graph. Nodes are items, then entities, then users."""
+
+import math
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.popularity import decay
+from .ragged import Ragged, pair_keys
+
+_REDRAWS = 8
+_SLOWEST_TRAFFIC = 0.25
+# Below this share, rows without a click are strays in a log of clicks.
+_MIN_NEGATIVES = 0.02
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Impressions, repeats included. A user of -1 is one whom the graph does not hold."""
+
+    users: NDArray[np.int32]
+    items: NDArray[np.int32]
+    clicked: NDArray[np.bool_]
+    rated: NDArray[np.bool_]
+    times: NDArray[np.float64]
+    """Unix seconds, or 0 if unknown."""
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    @property
+    def has_negatives(self) -> bool:
+        return bool(np.count_nonzero(~self.clicked) > _MIN_NEGATIVES * len(self))
+
+    def __getitem__(self, chosen: NDArray[Any] | slice) -> "Rows":
+        return Rows(*(getattr(self, field.name)[chosen] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Graph:
+    users: int
+    items: int
+    rows: Rows
+    links: Ragged
+    """The knowledge graph over items and entities, in both directions.
+
+    A link's value is its relation, plus `relations` if it is walked from tail to head.
+    """
+    relations: int
+    friends: Ragged | None = None
+
+    @property
+    def first_user(self) -> int:
+        return len(self.links)
+
+    @cached_property
+    def timed(self) -> bool:
+        return self.duration > 0
+
+    @cached_property
+    def duration(self) -> float:
+        """The seconds that the log would span at its usual pace, which a long gap does not move."""
+        return 10 * float(np.median(np.diff(np.quantile(self.rows.times, np.linspace(0, 1, 11)))))
+
+    @cached_property
+    def like_ages(self) -> NDArray[np.float64]:
+        """The age of each like at the end of the log, by a clock that slows when traffic stops.
+
+        By the real one, three clicks made after a long silence would outweigh all before it.
+        """
+        times = self.likes.values
+        if not self.timed:
+            return np.zeros(len(times))
+        order = times.argsort()
+        later = np.empty(len(times))
+        later[order] = len(times) - np.searchsorted(times[order], times[order], "right")
+        pace = self.duration / len(times) / _SLOWEST_TRAFFIC
+        return np.minimum(times.max() - times, later * pace)
+
+    @cached_property
+    def seen(self) -> Ragged:
+        """The items that each user clicked or rated, latest first, with the row that decides each.
+
+        That is the latest row; among rows of one time, a like.
+        """
+        rows = self.rows
+        places = np.flatnonzero(rows.clicked | rows.rated)[::-1]
+        if np.ptp(rows.times) or rows.rated.any():
+            places = places[np.lexsort((~rows.clicked[places], -rows.times[places]))]
+        _, firsts = np.unique(pair_keys(rows.users[places], rows.items[places]), return_index=True)
+        places = places[np.sort(firsts)]
+        return Ragged.group(rows.users[places], rows.items[places], places, self.users)
+
+    @cached_property
+    def likes(self) -> Ragged:
+        """The edges of the interaction graph: each user's liked items and times, latest first."""
+        liked = self.seen.where(self.rows.clicked[self.seen.values])
+        return Ragged(liked.starts, liked.members, self.rows.times[liked.values])
+
+    @cached_property
+    def skips(self) -> Ragged:
+        """The items that each user was shown or rated, and does not like."""
+        rows = self.rows[~self.rows.clicked]
+        rows = rows[~self.likes.contains(rows.users, rows.items)] if len(rows) else rows
+        return Ragged.of_pairs(rows.users, rows.items, self.users)
+
+    @cached_property
+    def outcomes(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """How many of each item's rows are clicks and how many are not, repeats included."""
+        items, clicked = self.rows.items, self.rows.clicked
+        return np.bincount(items[clicked], None, self.items), np.bincount(
+            items[~clicked], None, self.items
+        )
+
+    @cached_property
+    def labelled(self) -> bool:
+        """Whether the log has rows labelled 0. A low rating is not such a row."""
+        return bool((~self.rows.clicked & ~self.rows.rated).mean() > _MIN_NEGATIVES)
+
+    @cached_property
+    def has_impressions(self) -> bool:
+        """Whether the rows labelled 0 are what a site showed, and not ratings or a random sample.
+
+        A site shows some items far more often than chance would.
+        """
+        unclicked = ~self.rows.clicked & ~self.rows.rated
+        counts = np.bincount(self.rows.items[unclicked], minlength=self.items)
+        return self.labelled and bool(counts.var() - counts.mean() > 0.25 * counts.mean() ** 2)
+
+    @property
+    def judged_by(self) -> Literal["ndcg@10", "auc"]:
+        """Ranking the catalogue against clicks on impressions would only reward being shown."""
+        return "auc" if self.has_impressions else "ndcg@10"
+
+    def personal(self, rows: Rows) -> Rows:
+        """The rows of users who like something here."""
+        return rows[(rows.users >= 0) & (self.likes.lengths[rows.users] > 0)]
+
+    def fresh_likes(self, rows: Rows) -> Rows:
+        """The clicks that a personal list could have led to: those of items not seen here."""
+        rows = self.personal(rows[rows.clicked])
+        return rows[~self.seen.contains(rows.users, rows.items)]
+
+    def clicks(self, half_life: float = math.inf) -> NDArray[np.float64]:
+        """Each item's likes, decayed to the end of the log if it has times."""
+        decayed = decay(self.like_ages, half_life)
+        return np.bincount(self.likes.members, decayed, self.items).astype(np.float64)
+
+    def unseen_items(self, users: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.int32]:
+        """A random item for each user, which they have not seen unless they have seen most."""
+        items = rng.integers(self.items, size=len(users), dtype=np.int32)
+        doubtful = np.arange(len(users))
+        for _ in range(_REDRAWS):
+            doubtful = doubtful[self.seen.contains(users[doubtful], items[doubtful])]
+            items[doubtful] = rng.integers(self.items, size=len(doubtful))
+        return items
+
+    def with_negatives(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """Rows to learn a click probability from. Clicks alone get a random unseen item each."""
+        if rows.has_negatives:
+            return rows
+        rows = rows[rows.clicked]
+        doubled = rows[np.tile(np.arange(len(rows)), 2)]
+        doubled.items[len(rows) :] = self.unseen_items(rows.users, rng)
+        doubled.clicked[len(rows) :] = False
+        return doubled

@@ -1,0 +1,1 @@
+"""KGAT: knowledge graph attention (Wang et al., 2019)."""

@@ -1,0 +1,1 @@
+"""PyTorch building blocks that know nothing of any one model."""

@@ -1,0 +1,1 @@
+"""KNI as its paper describes it (Qu et al., 2019)."""

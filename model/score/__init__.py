@@ -1,0 +1,1 @@
+"""SCoRe: sequential collaborative recommendation (Qin et al., 2020)."""

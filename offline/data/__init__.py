@@ -1,0 +1,1 @@
+"""Turns parsed files into a numbered graph and splits it. Also holds the sample data sets."""

@@ -1,0 +1,81 @@
+"""Numbers the users, items and entities of the input files, and builds their graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...common.errors import InputError
+from ...model.data.graph import Graph, Rows
+from ...model.data.ragged import Ragged
+from ...store.bundle.items import Attribute
+from ..read import Dataset, Friendships
+from ..read.parsed import Interactions, numbered
+from .knowledge import build_knowledge
+
+
+@dataclass(frozen=True)
+class Corpus:
+    users: list[str]
+    items: list[str]
+    titles: list[str | None]
+    hidden: list[int]
+    attributes: dict[str, Attribute]
+    graph: Graph
+    """With every row of the training files."""
+    validation: Rows | None
+    """The rows of `--valid`."""
+    positive_rating: float | None
+    erased_at: dict[str, float]
+
+
+def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Corpus:
+    log = dataset.interactions
+    if not log.positive.any():
+        raise InputError(
+            "no row is a click or a high enough rating, so there is nothing to learn from; "
+            "check the labels, or lower --positive-rating"
+        )
+    titles = dataset.catalogue.titles if dataset.catalogue else {}
+    hidden = dataset.catalogue.hidden if dataset.catalogue else frozenset[str]()
+    users = log.user.values
+    items = sorted({*log.item.values, *titles, *(valid.item.values if valid else ())})
+    if len(items) < 2:
+        raise InputError("there is only one item, so nothing to rank; list the others with --items")
+    user_numbers, item_numbers = numbered(users), numbered(items)
+    knowledge = build_knowledge(item_numbers, dataset.triples, dataset.catalogue, reach)
+    graph = Graph(
+        users=len(users),
+        items=len(items),
+        rows=_rows(log, user_numbers, item_numbers),
+        links=knowledge.links,
+        relations=knowledge.relations,
+    )
+    if dataset.social:
+        graph = replace(graph, friends=_friends(dataset.social, user_numbers))
+    return Corpus(
+        users=users,
+        items=items,
+        titles=[titles.get(item) for item in items],
+        hidden=sorted(item_numbers[item] for item in hidden),
+        attributes=knowledge.attributes,
+        graph=graph,
+        validation=_rows(valid, user_numbers, item_numbers) if valid else None,
+        positive_rating=log.positive_rating,
+        erased_at=log.erased_at,
+    )
+
+
+def _rows(log: Interactions, users: Mapping[str, int], items: Mapping[str, int]) -> Rows:
+    # Where only some files have times, the others are the older history that those follow.
+    known = log.time[~np.isnan(log.time)]
+    times = np.nan_to_num(log.time, nan=known.min() if len(known) else 0.0).clip(min=0)
+    return Rows(log.user.among(users), log.item.among(items), log.positive, log.rated, times)
+
+
+def _friends(social: Friendships, users: Mapping[str, int]) -> Ragged:
+    """Each user's friends. A friendship goes both ways, whichever way it is listed."""
+    first, second = social.user.among(users), social.friend.among(users)
+    kept = (first >= 0) & (second >= 0) & (first != second)
+    first, second = first[kept], second[kept]
+    return Ragged.of_pairs(np.r_[first, second], np.r_[second, first], len(users))

@@ -1,0 +1,61 @@
+"""Splits the rows that training learns from and those that it is judged on."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.errors import InputError
+from ...model.data.graph import Graph, Rows
+from ...model.data.ragged import pair_keys
+from .corpus import Corpus
+
+_SHARE = 0.1
+_MAX_LATEST_ROWS = 50_000
+_MAX_RANDOM_CLICKS = 10_000
+_MIN_TIMED_TARGETS = 20
+_MAX_RISE_IN_ODDS = 2
+
+
+def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
+    """The training graph and the held-out rows: `--valid`, the latest rows, or random pairs."""
+    graph = corpus.graph
+    if graph.likes.lengths.max() < 2:
+        raise InputError(
+            "no user likes two items, so nothing says which items go together; "
+            "train on a longer log"
+        )
+    if corpus.validation is not None:
+        return graph, corpus.validation
+    rows = graph.rows
+    if graph.timed:
+        share = min(_SHARE, _MAX_LATEST_ROWS / len(rows))
+        training, held_out = _without(graph, rows.times > np.quantile(rows.times, 1 - share))
+        if _learnable(training) and _representative(training, held_out):
+            return training, held_out
+    # A repeat of a held-out click would give it away, so a pair goes as a whole. Impressions
+    # go singly: the next one may be a repeat too, and calibration must see those.
+    keys = np.arange(len(rows)) if graph.labelled else pair_keys(rows.users, rows.items)
+    units, unit_of_row = np.unique(keys, return_inverse=True)
+    share = min(_SHARE, _MAX_RANDOM_CLICKS / np.count_nonzero(rows.clicked))
+    chosen = np.random.default_rng(seed).random(len(units)) < share
+    training, held_out = _without(graph, chosen[unit_of_row])
+    return (training, held_out) if _learnable(training) else (graph, rows[np.arange(0)])
+
+
+def _without(graph: Graph, held: NDArray[np.bool_]) -> tuple[Graph, Rows]:
+    return replace(graph, rows=graph.rows[~held]), graph.rows[held]
+
+
+def _representative(training: Graph, latest: Rows) -> bool:
+    """Not if nearly all are from new users, or are live clicks that came with no impressions."""
+    if len(training.fresh_likes(latest)) < _MIN_TIMED_TARGETS:
+        return False
+    if not training.rows.has_negatives:
+        return True
+    before, after = training.rows.clicked.mean(), latest.clicked.mean()
+    return bool(after * (1 - before) <= _MAX_RISE_IN_ODDS * before * (1 - after))
+
+
+def _learnable(graph: Graph) -> bool:
+    return bool(graph.likes.lengths.max() >= 2)

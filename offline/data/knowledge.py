@@ -1,0 +1,133 @@
+"""Joins the knowledge graph and the items' attributes into links, and into filters."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...model.data.ragged import Ragged, pair_keys
+from ...store.bundle.items import Attribute
+from ..read import graph_attributes
+from ..read.parsed import ItemTable, Triples, numbered
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    links: Ragged
+    relations: int
+    attributes: dict[str, Attribute]
+
+
+class _Nodes:
+    """Numbers items, then entities as they come. An attribute's value is never an item."""
+
+    def __init__(self, items: Mapping[str, int]) -> None:
+        self.numbers: dict[str | tuple[str, str], int] = {**items}
+
+    def add(self, names: list[str] | list[tuple[str, str]]) -> NDArray[np.int32]:
+        numbers = self.numbers
+        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
+
+
+def build_knowledge(
+    items: Mapping[str, int], triples: Triples | None, catalogue: ItemTable | None, reach: int
+) -> Knowledge:
+    """Keeps the entities within `reach` links of an item that join at least two nodes."""
+    nodes = _Nodes(items)
+    described = graph_attributes(catalogue) if catalogue else None
+    sources = [source for source in (triples, described) if source]
+    relations = numbered(sorted({name for source in sources for name in source.relation.values}))
+    edges = [np.empty((3, 0), np.int32)]
+    if triples:
+        heads = nodes.add(triples.head.values)[triples.head.codes]
+        tails = nodes.add(triples.tail.values)[triples.tail.codes]
+        edges.append(np.stack([heads, triples.relation.among(relations), tails]))
+    if described:
+        facts, codes = _distinct_facts(described)
+        heads, tails = described.head.among(items), nodes.add(facts)[codes]
+        edges.append(np.stack([heads, described.relation.among(relations), tails]))
+
+    heads, kinds, tails = np.concatenate(edges, axis=1)
+    owners, members = np.concatenate([heads, tails]), np.concatenate([tails, heads])
+    kinds = np.concatenate([kinds, kinds + len(relations)])
+    # Two nodes have one link, however many relations join them.
+    _, firsts = np.unique(pair_keys(owners, members), return_index=True)
+    firsts = firsts[owners[firsts] != members[firsts]]
+    owners, members, kinds = owners[firsts], members[firsts], kinds[firsts]
+
+    kept = _useful(owners, members, len(items), len(nodes.numbers), reach)
+    renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
+    inside = kept[owners] & kept[members]
+    links = Ragged.group(
+        renumbered[owners[inside]], renumbered[members[inside]], kinds[inside], int(kept.sum())
+    )
+    node_of = dict(zip(nodes.numbers, renumbered.tolist(), strict=True))
+    return Knowledge(links, len(relations), _attributes(items, triples, catalogue, node_of))
+
+
+def _useful(
+    owners: NDArray[np.int32], members: NDArray[np.int32], items: int, nodes: int, reach: int
+) -> NDArray[np.bool_]:
+    is_item = np.arange(nodes) < items
+    near = is_item.copy()
+    for _ in range(reach):
+        near[members[near[owners]]] = True
+    # At a reach of one, only the links to items can carry anything.
+    counted = is_item[members] if reach == 1 else near[members]
+    return is_item | (near & (np.bincount(owners[counted], minlength=nodes) > 1))
+
+
+def _distinct_facts(triples: Triples) -> tuple[list[tuple[str, str]], NDArray[np.intp]]:
+    """The distinct (relation, tail) in order, and which of them each triple has."""
+    keys = pair_keys(triples.relation.codes, triples.tail.codes)
+    distinct, codes = np.unique(keys, return_inverse=True)
+    names, values = triples.relation.values, triples.tail.values
+    return [(names[key >> 32], values[key & 0xFFFFFFFF]) for key in distinct.tolist()], codes
+
+
+def _attributes(
+    items: Mapping[str, int],
+    triples: Triples | None,
+    catalogue: ItemTable | None,
+    node_of: Mapping[str | tuple[str, str], int],
+) -> dict[str, Attribute]:
+    """Every fact about an item, in the graph or not, for filters, new items and explanations."""
+    sides = [(catalogue.attributes, False)] if catalogue else []
+    if triples:
+        sides += [(triples, True), (Triples(triples.tail, triples.relation, triples.head), True)]
+    nodes: dict[tuple[str, str], int] = {}
+    found: list[tuple[NDArray[np.int32], list[tuple[str, str]], NDArray[np.intp]]] = []
+    for side, is_graph in sides:
+        owners = side.head.among(items)
+        facts, codes = _distinct_facts(side.where(owners >= 0))
+        for fact in facts:
+            nodes[fact] = max(nodes.get(fact, -1), node_of.get(fact[1] if is_graph else fact, -1))
+        found.append((owners[owners >= 0], facts, codes))
+    if not nodes:
+        return {}
+
+    ordered = sorted(nodes)
+    number = {fact: n for n, fact in enumerate(ordered)}
+    keys = np.unique(
+        np.concatenate(
+            [
+                pair_keys(np.array([number[fact] for fact in facts], np.int64)[codes], owners)
+                for owners, facts, codes in found
+            ]
+        )
+    )
+    attributes: dict[str, Attribute] = {}
+    first = 0
+    for name, group in itertools.groupby(ordered, key=lambda fact: fact[0]):
+        facts = list(group)
+        start, end = np.searchsorted(keys, [first << 32, (first + len(facts)) << 32])
+        attributes[name] = Attribute(
+            values=[value for _, value in facts],
+            nodes=np.array([nodes[fact] for fact in facts], np.int32),
+            items=(keys[start:end] & 0xFFFFFFFF).astype(np.int32),
+            codes=((keys[start:end] >> 32) - first).astype(np.int32),
+        ).by_item()
+        first += len(facts)
+    return attributes

@@ -1,0 +1,1 @@
+"""Metrics, validation during training, and the evaluation of a finished bundle."""

@@ -1,0 +1,139 @@
+"""Turns a trained model into the parts of a bundle."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from ...model.base import input_names
+from ...model.data.graph import Graph
+from ...model.predictor import Predictor
+from ...store.bundle.fixed_point import FixedPoint
+from ...store.bundle.folder import Bundle
+from ...store.bundle.items import ItemSide
+from ...store.bundle.manifest import Head, Manifest, ServingConfig
+from ...store.bundle.users import TRAINED_ENTRY, UserSide
+from ...store.formats import id_hashes
+from ..data.corpus import Corpus
+from ..report import REPORT, render_report
+from ..training.checkpoint import discard_checkpoint
+from ..training.train import Trained
+from .ann import index_for
+from .onnx import export_head, require_finite
+
+_CHECKED_USERS = 32
+
+
+@torch.no_grad()
+def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None = None) -> Bundle:
+    """Export on the whole graph, so that the rows that training held out are served too."""
+    graph, model = corpus.graph, trained.model
+    if graph is not model.graph:
+        model.refit(graph, trained.curve.best + 1)
+    predictor = Predictor(model, graph)
+    index, indexing = index_for(predictor) or (None, None)
+    manifest = Manifest(
+        created=datetime.now(UTC),
+        model=trained.config.model,
+        note=note,
+        counts={
+            "users": graph.users,
+            "items": graph.items,
+            "entities": graph.first_user - graph.items,
+            "likes": len(graph.likes.members),
+        },
+        settings=model.settings.model_dump(),
+        metrics={name: result.metrics for name, result in trained.results.items()},
+        judged_by=graph.judged_by,
+        serving=_serving(corpus, predictor, trained.popular),
+        head=Head(inputs=input_names(model.head)),
+        reranker=model.reranker and Head(inputs=input_names(model.reranker)),
+        explanation=model.explanation,
+        index=indexing,
+    )
+    report = render_report(manifest, trained.curve, trained.validation, trained.results, predictor)
+    bundle = Bundle.write(
+        out,
+        manifest,
+        replace(_item_side(corpus, predictor), index=index),
+        _user_side(corpus, predictor),
+        _finite_array("node embeddings", predictor.tables.nodes),
+        extras={REPORT: report},
+    )
+    discard_checkpoint(out)
+    return bundle
+
+
+def _item_side(corpus: Corpus, predictor: Predictor) -> ItemSide:
+    model, graph, tables = predictor.model, predictor.graph, predictor.tables
+    by_degree = np.argsort(-graph.likes.lengths)[: np.count_nonzero(graph.likes.lengths)]
+    spread = by_degree[np.linspace(0, len(by_degree) - 1, _CHECKED_USERS).astype(int)]
+    groups = [spread[-3:], spread, spread[:1]]
+    head = export_head(model.head, [predictor.inputs(model.head, users) for users in groups])
+    reranker = None
+    if model.reranker:
+        pairs = [predictor.inputs(model.reranker, users, users % graph.items) for users in groups]
+        reranker = export_head(model.reranker, pairs)
+    vectors = FixedPoint.of(_finite_array("item vectors", tables.vectors))
+    return ItemSide(
+        head=head,
+        reranker=reranker,
+        ids=corpus.items,
+        id_hashes=id_hashes(corpus.items),
+        titles=corpus.titles,
+        hidden=corpus.hidden,
+        attributes=corpus.attributes,
+        vectors=vectors.codes,
+        vector_steps=vectors.steps,
+        rotation=vectors.rotation,
+        history_vectors=_finite_array("history vectors", tables.history_vectors),
+        bias=_finite_array("biases", tables.bias),
+        clicks=graph.clicks(tables.trend.half_life).astype(np.float32),
+        neighbour_starts=tables.neighbours.starts,
+        neighbours=tables.neighbours.members,
+        neighbour_weights=tables.neighbours.values.astype(np.float32),
+    )
+
+
+def _user_side(corpus: Corpus, predictor: Predictor) -> UserSide:
+    graph = predictor.graph
+    seen, rows = graph.seen, graph.rows
+    entries: NDArray[Any] = np.empty(len(seen.members), TRAINED_ENTRY)
+    entries["item"] = seen.members
+    entries["time"] = rows.times[seen.values].clip(max=np.iinfo(np.uint32).max)
+    entries["liked"] = rows.clicked[seen.values]
+    own = _finite_array("user embeddings", predictor.user_table)
+    return UserSide(corpus.users, seen.starts, entries, corpus.erased_at, own)
+
+
+def _serving(corpus: Corpus, predictor: Predictor, popular: tuple[float, float]) -> ServingConfig:
+    trend = predictor.tables.trend
+    return ServingConfig(
+        max_neighbours=predictor.model.settings.max_neighbours,
+        uses_dislikes=predictor.model.uses_dislikes,
+        user_embedding_width=predictor.user_table.shape[1],
+        positive_rating=corpus.positive_rating,
+        cold_bias=_cold_bias(predictor.graph, predictor.tables.bias.cpu().numpy()),
+        trend_weight=trend.weight,
+        half_life=trend.half_life,
+        popularity_floor=trend.floor,
+        trained_until=float(predictor.graph.rows.times.max()),
+        popular_scale=popular[0],
+        popular_offset=popular[1],
+    )
+
+
+def _finite_array(name: str, tensor: Tensor) -> NDArray[Any]:
+    require_finite(name, tensor)
+    return np.ascontiguousarray(tensor.detach().cpu().numpy())
+
+
+def _cold_bias(graph: Graph, bias: NDArray[np.float32]) -> float:
+    """That of the least clicked items, which are the most like a new one."""
+    clicks = graph.clicks()
+    return float(np.median(bias[clicks <= np.quantile(clicks, 0.05)]))

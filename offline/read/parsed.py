@@ -1,0 +1,64 @@
+"""The input files once read: what the readers give and the graph builder takes."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of text, stored as positions in its sorted distinct values."""
+
+    values: list[str]
+    codes: NDArray[np.int32]
+
+    def among(self, numbers: Mapping[str, int]) -> NDArray[np.int32]:
+        """Each entry's number, or -1 if it has none."""
+        return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
+
+
+def numbered(values: Iterable[str]) -> dict[str, int]:
+    return {value: number for number, value in enumerate(values)}
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """One entry per impression, in file order, repeats included."""
+
+    user: Column
+    item: Column
+    positive: NDArray[np.bool_]
+    """A click, or a rating of at least `positive_rating`."""
+    rated: NDArray[np.bool_]
+    """The row held a rating, so the user knows the item even if it is not positive."""
+    time: NDArray[np.float64]
+    """Unix seconds, NaN where the row has none."""
+    positive_rating: float | None = None
+    erased_at: dict[str, float] = field(default_factory=dict[str, float])
+    """When each erased user was last erased. Their earlier rows are already left out."""
+
+
+@dataclass(frozen=True)
+class Triples:
+    """Distinct facts. A head or a tail that equals an item's id is that item."""
+
+    head: Column
+    relation: Column
+    tail: Column
+
+    def where(self, kept: NDArray[np.bool_]) -> "Triples":
+        columns = self.head, self.relation, self.tail
+        return Triples(*(Column(column.values, column.codes[kept]) for column in columns))
+
+
+@dataclass(frozen=True)
+class ItemTable:
+    """The items file. Its attributes are triples of item, attribute name and one value."""
+
+    titles: dict[str, str | None]
+    """Every listed item, with its title if it has one."""
+    attributes: Triples
+    hidden: frozenset[str] = frozenset()
+    """The items that the exports leave hidden."""

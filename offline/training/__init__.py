@@ -1,0 +1,1 @@
+"""The training loop, with checkpoints, distributed training and tuning."""

@@ -1,0 +1,1 @@
+"""The items of a release as they are now: ids, attributes, vectors and popularity."""

@@ -1,0 +1,65 @@
+"""Who may ask what."""
+
+import functools
+import hmac
+from urllib.parse import urlsplit
+
+from starlette.types import Scope
+
+from ...common.errors import ForbiddenError, UnauthorizedError
+from .settings import Settings, is_loopback
+
+# Probes, and pages that hold no data of their own.
+_OPEN = frozenset({"/healthz", "/readyz", "/metrics", "/", "/docs", "/openapi.json"})
+_READING_POSTS = frozenset({"/score", "/recommend"})
+
+
+class Auth:
+    def __init__(self, settings: Settings) -> None:
+        self._api_key, self._read_key = (
+            key.get_secret_value().encode() if key else None
+            for key in (settings.api_key, settings.read_key)
+        )
+        self._has_key = settings.has_key
+        self._trust_gateway = settings.trust_gateway
+
+    def check(self, scope: Scope) -> None:
+        path = scope["path"]
+        if path in _OPEN or path.startswith("/console/"):
+            return
+        headers: dict[bytes, bytes] = dict(scope["headers"])
+        if self._has_key:
+            self._check_key(headers.get(b"authorization", b""), scope["method"], path)
+        elif not self._trust_gateway:
+            _check_local(headers.get(b"host", b"localhost"), headers.get(b"origin"))
+
+    def _check_key(self, authorization: bytes, method: str, path: str) -> None:
+        scheme, _, key = authorization.partition(b" ")
+        full, reading = (
+            bool(known) and hmac.compare_digest(key.strip(), known)
+            for known in (self._api_key, self._read_key)
+        )
+        if scheme.lower() != b"bearer" or not (full or reading):
+            raise UnauthorizedError("send a valid key in the header Authorization: Bearer KEY")
+        reads = method in ("GET", "HEAD") or path in _READING_POSTS
+        if not full and (not reads or path.startswith("/users")):
+            raise ForbiddenError("the read key can neither change anything nor browse users")
+
+
+@functools.lru_cache(16)
+def _check_local(host: bytes, origin: bytes | None) -> None:
+    """Without a key, only programs on this machine and the console itself may ask.
+
+    A foreign page shows itself by its Origin, or by its Host if its name was pointed at loopback.
+    """
+    try:
+        name = urlsplit(b"//" + host).hostname or b""
+    except ValueError:
+        name = b""
+    if not is_loopback(name.decode("latin-1")):
+        raise ForbiddenError(
+            "a server with no key answers only as localhost; "
+            "set KNI_API_KEY, or give --trust-gateway if a gateway does the checking"
+        )
+    if origin not in (None, b"http://" + host):
+        raise ForbiddenError("a server with no key does not answer pages of another origin")

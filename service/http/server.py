@@ -1,0 +1,100 @@
+"""Runs the HTTP API on uvicorn."""
+
+import contextlib
+import http.client
+import os
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Generator
+from pathlib import Path
+
+import uvicorn
+from filelock import FileLock
+
+from ...common.errors import InputError
+from ...store.store import Store
+from ..runtime import Runtime
+from .logs import log_config
+from .settings import Settings
+
+_DRAIN_SECONDS = 20
+# Longer than the idle time-out of the usual load balancers, so that they close first.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def check(settings: Settings) -> None:
+    """Fail now, in one line, on what every worker would fail on."""
+    Runtime(settings.device)
+    Store(settings.store.get_secret_value(), settings.namespace).close()
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        socket.create_server((settings.host, settings.port), family=family).close()
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {settings.host}:{settings.port} ({os.strerror(error.errno or 0)}); "
+            "give another --port or --host"
+        ) from error
+
+
+def announce_when_ready(settings: Settings, message: str) -> None:
+    """Print a message once the server, which is yet to start, can answer."""
+
+    def ready() -> bool:
+        connection = http.client.HTTPConnection(settings.host, settings.port)
+        with contextlib.closing(connection), contextlib.suppress(OSError):
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == http.HTTPStatus.OK
+        return False
+
+    def announce() -> None:
+        while not ready():
+            time.sleep(0.05)
+        print(message, flush=True)
+
+    threading.Thread(target=announce, daemon=True).start()
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Generator[Path]:
+    """A private folder. Those of killed servers go first, or a crash loop would fill the disk."""
+    for marker in Path(tempfile.gettempdir()).glob("kni-serve-*/held"):
+        with contextlib.suppress(OSError), FileLock(marker.with_name("lock"), timeout=0):
+            shutil.rmtree(marker.parent)
+    with (
+        tempfile.TemporaryDirectory(prefix="kni-serve-") as folder,
+        FileLock(Path(folder, "lock")),
+    ):
+        Path(folder, "held").touch()
+        yield Path(folder)
+
+
+def serve(settings: Settings) -> None:
+    # uvicorn raises the signal again once it has drained. Leaving by an exception cleans up.
+    signal.signal(signal.SIGTERM, lambda _number, _frame: sys.exit(0))
+    with _scratch_folder() as scratch:
+        shared = {"KNI_RELEASE_CACHE": "releases", "PROMETHEUS_MULTIPROC_DIR": "metrics"}
+        for variable, name in shared.items():
+            Path(scratch, name).mkdir()
+            os.environ[variable] = str(Path(scratch, name))
+        os.environ.update(settings.as_environment())
+        uvicorn.run(
+            f"{__package__}.app:create_app",
+            factory=True,
+            interface="asgi3",
+            http=f"{__package__}.protocol:LimitedProtocol",
+            ws="none",
+            host=settings.host,
+            port=settings.port,
+            workers=settings.workers,
+            log_config=log_config(),
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )

@@ -1,0 +1,83 @@
+"""Runs the engine's exchanges with the store off the request path."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from ...common.errors import KniError
+from ...store.backends.base import EVICTION_WARNING, FULL_WARNING, Room
+from ...store.releases.registry import HEARTBEAT_SECONDS
+from ..store_engine import StoreEngine
+
+_REFRESH_SECONDS = 0.25
+
+log = logging.getLogger("kni")
+
+
+class Watcher:
+    def __init__(self, engine: StoreEngine) -> None:
+        self.engine = engine
+        self.room: Room | None = None
+        self._problems: dict[str, str | None] = {"refresh": None, "share": None}
+        self._releases: list[str] = []
+        self._stopping = threading.Event()
+        # Two threads, so that the heartbeat goes on while a large release loads.
+        self._threads = [
+            threading.Thread(target=self._repeat, args=job, name=f"kni-{job[0]}", daemon=True)
+            for job in (
+                ("refresh", self._refresh, _REFRESH_SECONDS),
+                ("share", self._share, HEARTBEAT_SECONDS),
+            )
+        ]
+
+    @property
+    def problem(self) -> str | None:
+        return self._problems["refresh"] or self._problems["share"]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join()
+        self._attempt("share", self._share)
+
+    def _refresh(self) -> None:
+        self.engine.refresh()
+        releases = [sync.release.id for sync in self.engine.active.syncs]
+        if releases != self._releases:
+            self._releases = releases
+            log.info(
+                "serving %s on %s", " and the canary ".join(releases), self.engine.runtime.device
+            )
+
+    def _share(self) -> None:
+        # Under Sentinel this also asks who the primary is, and so follows a planned failover.
+        self.room = self.engine.store.room()
+        self.engine.share()
+        if self.room.evicts:
+            raise KniError(EVICTION_WARNING)
+        if self.room.free_bytes is not None and self.room.free_bytes <= 0:
+            raise KniError(FULL_WARNING)
+
+    def _repeat(self, name: str, job: Callable[[], None], seconds: float) -> None:
+        self._attempt(name, job)
+        while not self._stopping.wait(seconds):
+            self._attempt(name, job)
+
+    def _attempt(self, name: str, job: Callable[[], None]) -> None:
+        """A failure is logged once, however long it lasts, and what is loaded keeps serving."""
+        try:
+            job()
+        except Exception as error:
+            expected = isinstance(error, KniError)
+            problem = str(error) if expected else f"{name} failed; the server's log has the cause"
+            if problem not in self._problems.values():
+                log.warning("%s", problem, exc_info=not expected)
+            self._problems[name] = problem
+        else:
+            had_problem, self._problems[name] = self._problems[name], None
+            if had_problem and not self.problem:
+                log.info("the store is in order")

@@ -1,0 +1,183 @@
+"""A release in a replica's memory, as it stands at one moment."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.cache import Cache
+from ...common.head_inputs import (
+    ItemNeighbourhoods,
+    NeighbourLists,
+    UserNeighbourhoods,
+    build_inputs,
+)
+from ...store.bundle.items import ItemSide
+from ...store.bundle.manifest import Manifest
+from ...store.live.catalogue_log import ItemChange
+from ..catalogue.items import Catalogue
+from ..catalogue.popularity import Popularity
+from ..runtime import Runtime
+from ..search.exact import ExactSearch
+from ..search.gpu import GpuSearch
+from ..search.mask import Mask
+
+if TYPE_CHECKING:
+    from ..search.ann import Index
+
+_MAX_POPULAR = 2048
+_MAX_RISING = 128
+_MIN_RISE = 0.1
+_NO_DIRECTION = np.float32(1e-20)
+_RULED_OUT = np.float32(-np.inf)
+
+
+class ReleaseSource(Protocol):
+    """A release in a store, or a bundle."""
+
+    id: str
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    def nodes(self, nodes: Sequence[int]) -> NDArray[np.float32]: ...
+
+
+class LoadedRelease:
+    """Never changes: catalogue changes and live clicks give a copy that shares the big tables."""
+
+    def __init__(self, release: ReleaseSource, side: ItemSide, runtime: Runtime) -> None:
+        self.release = release
+        self.manifest = release.manifest
+        self.side = side
+        self.neighbours = NeighbourLists(
+            side.neighbour_starts,
+            side.neighbours,
+            side.neighbour_weights,
+            width=int(np.diff(side.neighbour_starts).max()),
+        )
+        self._head = runtime.head(side.head)
+        self._reranker = runtime.head(side.reranker) if side.reranker else None
+        self.catalogue = Catalogue(side)
+        self.search = ExactSearch(side.vectors, runtime.threads)
+        on_gpu = runtime.device == "cuda"
+        self.gpu = GpuSearch(runtime, side.vectors) if on_gpu else None
+        self.index = None if on_gpu else _open_index(side, self.manifest, runtime)
+        self._popularity = Popularity(side.clicks, self.manifest)
+        self._masks, self._by_catalogue, self._by_bias = Cache(), Cache(), Cache()
+        self.bias = self._biases()
+        """Each item's bias: row 0 for users with no likes, row 1 for the others."""
+        self._trained_bias = self.bias[1]
+
+    def with_changes(self, changes: Sequence[ItemChange], version: int) -> "LoadedRelease":
+        changed = copy.copy(self)
+        changed.catalogue = self.catalogue.changed(changes, version)
+        changed.search = self.search.with_added(changed.catalogue.vectors.added)
+        changed._masks, changed._by_catalogue = Cache(), Cache()
+        changed.bias, changed._by_bias = changed._biases(), Cache()
+        return changed
+
+    def with_clicks(self, clicks: Sequence[tuple[str, float]]) -> "LoadedRelease":
+        items = self.catalogue.positions(item for item, _ in clicks)
+        changed = copy.copy(self)
+        changed._popularity = self._popularity.after(items, np.array([at for _, at in clicks]))
+        changed.bias, changed._by_bias = changed._biases(), Cache()
+        return changed
+
+    def run_head(self, users: UserNeighbourhoods) -> dict[str, NDArray[Any]]:
+        """The head's outputs: at least `query` [users, dim], `scale` and `offset` [users]."""
+        return self._head.run(build_inputs(self.manifest.head.inputs, users))
+
+    def run_reranker(
+        self, users: UserNeighbourhoods, items: ItemNeighbourhoods
+    ) -> dict[str, NDArray[Any]]:
+        """The second stage's outputs, with one item for each user: at least `logit` [pairs]."""
+        assert self._reranker
+        assert self.manifest.reranker
+        return self._reranker.run(build_inputs(self.manifest.reranker.inputs, users, items))
+
+    def item_neighbourhoods(self, items: NDArray[np.integer]) -> ItemNeighbourhoods:
+        """The neighbours of [items], with their vectors from one read of the store."""
+        added_vectors = self.catalogue.vectors.__getitem__
+        return ItemNeighbourhoods(self.neighbours, items, self.release.nodes, added_vectors)
+
+    def eligible(self, filters: tuple[str, ...]) -> Mask:
+        """The visible items that pass the filters."""
+
+        def make() -> Mask:
+            matching = self.catalogue.attributes.matching(filters, len(self.catalogue))
+            return Mask(matching & self.catalogue.visible)
+
+        return self._masks.get(filters, make)
+
+    def masks(self, filters: Sequence[tuple[str, ...]]) -> list[Mask | None]:
+        """One for each query that has filters. Hidden items are ruled out by its bias."""
+        distinct = {own: self.eligible(own) for own in set(filters) if own}
+        return [distinct.get(own) for own in filters]
+
+    def search_bias(self, personal: bool) -> NDArray[np.float32]:
+        """The bias, with minus infinity for each hidden item."""
+        bias, visible = self.bias[int(personal)], self.catalogue.visible
+        return self._by_bias.get(personal, lambda: np.where(visible, bias, _RULED_OUT))
+
+    def inverse_norms(self) -> NDArray[np.float32]:
+        """Next to zero for an item with no direction: one with no clicks or known attributes."""
+
+        def make() -> NDArray[np.float32]:
+            norms = self.catalogue.vectors.norms()
+            return np.divide(1, norms, out=np.full_like(norms, _NO_DIRECTION), where=norms > 0)
+
+        return self._by_catalogue.get("inverse norms", make)
+
+    def angle_bias(self) -> NDArray[np.float32]:
+        """Zero for the visible items that have a direction, and minus infinity for the rest."""
+
+        def make() -> NDArray[np.float32]:
+            comparable = self.catalogue.visible & (self.inverse_norms() > _NO_DIRECTION)
+            return np.where(comparable, np.float32(0), _RULED_OUT)
+
+        return self._by_catalogue.get("angle bias", make)
+
+    def most_popular(self, filters: tuple[str, ...]) -> NDArray[np.intp]:
+        """The first of the eligible items, for a user with no likes."""
+
+        def make() -> NDArray[np.intp]:
+            bias = self.bias[0] + self.eligible(filters).bias(0, len(self.catalogue))
+            return highest(bias, _MAX_POPULAR)
+
+        return self._by_bias.get(filters, make)
+
+    def rising(self) -> NDArray[np.intp]:
+        """The trained items whose bias live clicks have raised most."""
+
+        def make() -> NDArray[np.intp]:
+            gains = self.bias[1, : len(self._trained_bias)] - self._trained_bias
+            return highest(np.where(gains > _MIN_RISE, gains, -np.inf), _MAX_RISING)
+
+        return self._by_bias.get("rising", make)
+
+    def _biases(self) -> NDArray[np.float32]:
+        serving, size = self.manifest.serving, len(self.catalogue)
+        popularity = self._popularity.of(size)
+        learned = np.full(size, serving.cold_bias, np.float32)
+        learned[: len(self.side.bias)] = self.side.bias
+        learned += serving.trend_weight * popularity
+        return np.stack([popularity, learned])
+
+
+def highest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
+    """The places of the highest values above minus infinity, in order, ties to the earlier."""
+    cut = np.partition(values, -count)[-count] if count < len(values) else -np.inf
+    above = np.flatnonzero(values > cut)
+    tied = np.flatnonzero(values == cut)[: count - len(above) if cut > -np.inf else 0]
+    return np.concatenate([above[np.argsort(-values[above], kind="stable")], tied])
+
+
+def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "Index | None":
+    if side.index is None or manifest.index is None:
+        return None
+    from ..search.ann import Index  # FAISS is slow to import, and most catalogues never need it.
+
+    return Index(side.index, manifest.index.probes, runtime.threads)

@@ -1,0 +1,71 @@
+"""Keeps one loaded release in step with the catalogue changes and clicks in the store."""
+
+import shutil
+import tempfile
+import threading
+from pathlib import Path
+
+from filelock import FileLock
+
+from ...store.bundle.folder import ITEM_SIDE
+from ...store.bundle.items import ItemSide
+from ...store.live.log import LogGapError
+from ...store.releases.release import Release
+from ...store.store import Store
+from ..runtime import Runtime
+from .loaded import LoadedRelease
+
+
+class ReleaseSync:
+    def __init__(self, store: Store, release: Release, runtime: Runtime, cache: Path) -> None:
+        self.release = release
+        self._store = store
+        self._lock = threading.Lock()
+        self._clicks_followed = 0
+        self._as_published = lambda: LoadedRelease(release, _item_side(release, cache), runtime)
+        self.loaded = self._as_published()
+
+    def at_version(self, version: int) -> LoadedRelease:
+        """The release with this version of the catalogue, or a later one."""
+        if version != self.loaded.catalogue.version:
+            self._follow()
+        return self.loaded
+
+    def catch_up(self) -> None:
+        self._store.read(self.release, [])  # Raises if the store has lost the release.
+        self._follow()
+
+    def _follow(self) -> None:
+        with self._lock:
+            try:
+                self._advance(self.loaded, self._clicks_followed)
+            except LogGapError:  # The store was restored, or compacted past what is loaded.
+                self._advance(self._as_published(), 0)
+
+    def _advance(self, loaded: LoadedRelease, clicks_followed: int) -> None:
+        changes = self._store.catalogue.since(loaded.catalogue.version)
+        clicks = self._store.trending.since(clicks_followed)
+        if changes.entries:
+            loaded = loaded.with_changes(changes.entries, changes.position)
+        if clicks.entries:
+            loaded = loaded.with_clicks([click for entry in clicks.entries for click in entry])
+        self.loaded, self._clicks_followed = loaded, clicks.position
+
+
+def _item_side(release: Release, cache: Path) -> ItemSide:
+    """Download a release once for all the workers that share the cache, and map it."""
+    folder = cache / release.id
+    with FileLock(cache / "lock"):
+        if not folder.exists():
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                release.download_item_side(Path(scratch))
+                Path(scratch, ITEM_SIDE).rename(folder)
+        return ItemSide.load(folder)
+
+
+def clear_cache(cache: Path, keep: set[str]) -> None:
+    """Delete other releases' files. A worker that has them mapped keeps them until it lets go."""
+    with FileLock(cache / "lock"):
+        for folder in cache.iterdir():
+            if folder.is_dir() and folder.name not in keep:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,191 @@
+"""The shape of every reply. Handlers build these, and FastAPI documents the API from them.
+
+They are typed dictionaries because pydantic models would cost more to build than a list does.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NotRequired
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, GetPydanticSchema
+from typing_extensions import TypedDict
+
+ListSource = Literal["personal", "popular"]
+_Floats = Annotated[NDArray[np.float64], GetPydanticSchema(lambda _, schema: schema(list[float]))]
+
+
+def _about(description: str, *examples: Any) -> Any:
+    return Field(description=description, examples=list(examples) or None)
+
+
+class Item(TypedDict):
+    item: Annotated[str, Field(examples=["p1"])]
+    title: Annotated[str | None, Field(examples=["Trail stove"])]
+
+
+class ScoredItem(Item):
+    score: Annotated[float, _about("The calibrated probability of a click.", 0.83)]
+
+
+class RankedList(TypedDict):
+    user: str | None
+    items: list[ScoredItem]
+    source: ListSource
+    release: str
+
+
+class Recommendations(RankedList):
+    request_id: Annotated[str, _about("Echo it in an event to count a click for the release.")]
+
+
+class RecommendationBatch(TypedDict):
+    results: list[Recommendations]
+
+
+class RankedColumns(TypedDict):
+    """The lists of many users, end to end. The first two fields have one entry for each user."""
+
+    lengths: list[int]
+    sources: list[ListSource]
+    items: list[str]
+    scores: list[float]
+    titles: list[str | None]
+
+
+class Scores(TypedDict):
+    scores: Annotated[_Floats, Field(examples=[[0.83, 0.12]])]
+    unknown_users: list[str]
+    unknown_items: list[str]
+    release: str
+
+
+class SimilarItem(Item):
+    similarity: Annotated[float, _about("The cosine between the two items' vectors.")]
+
+
+class SimilarItems(TypedDict):
+    item: str
+    items: list[SimilarItem]
+    release: str
+
+
+class SharedFact(TypedDict):
+    relation: str
+    value: str
+    contribution: Annotated[float | None, _about("Null if the fact has no column of its own.")]
+
+
+class Reason(Item):
+    text: str
+    contribution: float
+    link: Annotated[str | None, _about("The relation that joins the two items directly, if any.")]
+    shared: list[SharedFact]
+
+
+class Neighbour(TypedDict):
+    kind: Literal["item", "entity", "user", "audience", "other"]
+    item: NotRequired[str]
+    title: NotRequired[str | None]
+    relation: NotRequired[str]
+    value: NotRequired[str]
+
+
+class AttentionPath(Item):
+    through: Annotated[Neighbour | None, _about("What both items attend to; null if direct.")]
+    attention: Annotated[float, _about("The product of the attention on each step.")]
+
+
+class Bias(TypedDict):
+    item: float
+    user: float
+
+
+class Explanation(ScoredItem):
+    user: str | None
+    logit: Annotated[float, _about("The sum of all `contributions` and both `bias` terms.")]
+    source: ListSource
+    reasons: list[Reason]
+    paths: Annotated[list[AttentionPath], _about("From liked items to this one, for `kgat`.")]
+    rows: Annotated[list[Neighbour], _about("The user's neighbours.")]
+    columns: Annotated[list[Neighbour], _about("The item's neighbours.")]
+    contributions: list[list[float]]
+    bias: Bias
+    release: str
+
+
+class EventsStored(TypedDict):
+    accepted: int
+    duplicates: int
+
+
+class ItemsChanged(TypedDict):
+    changed: int
+
+
+class Erased(TypedDict):
+    erased: str
+
+
+class SeenItem(Item):
+    liked: bool
+
+
+class UserHistory(TypedDict):
+    user: str
+    known: bool
+    total: int
+    items: list[SeenItem]
+
+
+class ItemDetails(Item):
+    attributes: dict[str, list[str]]
+
+
+class Users(TypedDict):
+    users: list[str]
+
+
+class Items(TypedDict):
+    items: list[Item]
+
+
+class ReleaseSummary(TypedDict):
+    release: str
+    percent: Annotated[float, _about("The share of users that it serves.")]
+    model: str
+    note: str | None
+    created: datetime
+    counts: dict[str, int]
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, float]]
+    attributes: list[str]
+    replies: int
+    clicks: int
+
+
+class Serving(TypedDict):
+    live: ReleaseSummary
+    canary: ReleaseSummary | None
+    device: str
+
+
+class Health(TypedDict):
+    status: Literal["ok"]
+
+
+class Readiness(TypedDict):
+    status: Literal["ready"]
+    release: str
+    canary: str | None
+    device: Literal["cpu", "cuda"]
+    store: Annotated[str, _about("`ok`, or what is wrong with the store.")]
+
+
+class ErrorDetail(TypedDict):
+    message: str
+    field: str | None
+
+
+class Error(TypedDict):
+    error: ErrorDetail

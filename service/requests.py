@@ -1,0 +1,105 @@
+"""What the engine can be asked. HTTP, batch jobs and the Python API all ask these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+# A request's `cost` is roughly its work, counted in items scored.
+_COST_OF_USER = 50
+COST_OF_SHARED_SCAN = 3_000
+_COST_OF_SCAN = 10_000
+
+
+class _AboutOneUser:
+    __slots__ = ()
+    user: str | None
+
+    @property
+    def users(self) -> Sequence[str]:
+        return () if self.user is None else (self.user,)
+
+
+@dataclass(slots=True)
+class Recommend(_AboutOneUser):
+    user: str | None = None
+    k: int = 10
+    offset: int = 0
+    history: Sequence[str] = ()
+    """Liked items, oldest first, on top of what the store holds of the user."""
+    candidates: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    filter: Sequence[str] = ()
+    include_seen: bool = False
+    diversity: float = 0.0
+
+    @property
+    def cost(self) -> int:
+        listed = len(self.history) + len(self.candidates or ())
+        return _COST_OF_USER + 4 * (self.offset + self.k) + listed
+
+
+@dataclass(slots=True)
+class BatchRecommend:
+    """Plain top-N for many users of one release, answered in columns."""
+
+    cost: ClassVar[int] = _COST_OF_SCAN
+    users: Sequence[str]
+    k: int
+
+
+@dataclass(slots=True)
+class Score:
+    users: Sequence[str]
+    """One user for all the items, or one for each."""
+    items: Sequence[str]
+
+    @property
+    def cost(self) -> int:
+        return _COST_OF_USER * len(self.users) + len(self.items)
+
+
+@dataclass(slots=True)
+class Similar:
+    users: ClassVar[Sequence[str]] = ()
+    item: str
+    k: int = 10
+    offset: int = 0
+    exclude: Sequence[str] = ()
+    filter: Sequence[str] = ()
+
+    @property
+    def cost(self) -> int:
+        return COST_OF_SHARED_SCAN + 4 * (self.offset + self.k)
+
+
+@dataclass(slots=True)
+class Explain(_AboutOneUser):
+    cost: ClassVar[int] = _COST_OF_SCAN
+    item: str
+    user: str | None = None
+    history: Sequence[str] = ()
+
+
+@dataclass(slots=True)
+class History(_AboutOneUser):
+    cost: ClassVar[int] = _COST_OF_USER
+    user: str | None
+    limit: int
+
+
+@dataclass(slots=True)
+class Describe:
+    users: ClassVar[Sequence[str]] = ()
+    cost: ClassVar[int] = _COST_OF_SCAN
+    item: str
+
+
+@dataclass(slots=True)
+class FindItems:
+    users: ClassVar[Sequence[str]] = ()
+    cost: ClassVar[int] = _COST_OF_SCAN
+    text: str
+    limit: int
+
+
+Request = Recommend | BatchRecommend | Score | Similar | Explain | History | Describe | FindItems

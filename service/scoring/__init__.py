@@ -1,0 +1,1 @@
+"""From users' stored records to logits: histories, the head, retrieval and the reranker."""

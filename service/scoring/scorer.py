@@ -1,0 +1,62 @@
+"""The model's view of one batch of users: every route's scores come from here."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..release.loaded import LoadedRelease
+from .histories import StoredHistories
+from .reranker import rerank
+
+_SLOTS_PER_RUN = 2048
+# Past this, a probability rounds to 0 or 1.
+_MAX_LOGIT = 30.0
+
+
+def probability(logits: NDArray[np.float64]) -> NDArray[np.float64]:
+    return 1 / (1 + np.exp(-np.minimum(np.maximum(logits, -_MAX_LOGIT), _MAX_LOGIT)))
+
+
+class Scorer:
+    """logit = scale * (query · item vector + item bias) + offset.
+
+    The head gives each user's query, scale and offset. A user with no likes has no query, and
+    popularity for a bias.
+    """
+
+    def __init__(self, loaded: LoadedRelease, histories: StoredHistories) -> None:
+        self.loaded = loaded
+        self.histories = histories
+        serving, count = loaded.manifest.serving, len(histories.personal)
+        self._personal = np.array(histories.personal, np.intp)
+        self.queries = np.zeros((count, loaded.side.vectors.shape[1]), np.float32)
+        self.scales = np.full(count, serving.popular_scale)
+        self.offsets = np.full(count, serving.popular_offset)
+        personal = self._personal.nonzero()[0]
+        for group in histories.groups(personal, _SLOTS_PER_RUN):
+            rows = personal[group]
+            outputs = loaded.run_head(histories.neighbourhoods(rows))
+            self.queries[rows] = outputs["query"]
+            self.scales[rows] = outputs["scale"]
+            self.offsets[rows] = outputs["offset"]
+        self.coded = loaded.catalogue.vectors.coded(self.queries)
+
+    def logits(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The model's logit for each pair of a row and an item, through both stages."""
+        logits = self.calibrated(rows, self.raw(rows, items))
+        if self.loaded.manifest.reranker:
+            personal = np.flatnonzero(self._personal[rows])
+            logits[personal] = rerank(self.loaded, self.histories, rows[personal], items[personal])
+        return logits
+
+    def raw(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float32]:
+        """The first stage's score for each pair of a row and an item."""
+        products = self.loaded.catalogue.vectors.products(items, self.coded, rows)
+        return products + self.loaded.bias[self._personal[rows], items]
+
+    def calibrated(self, rows: NDArray[np.intp], raw: NDArray[np.float32]) -> NDArray[np.float64]:
+        return self.scales[rows] * raw.astype(np.float64) + self.offsets[rows]
+
+    def popular_logits(self, items: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The logits for any user with no likes."""
+        serving, popularity = self.loaded.manifest.serving, self.loaded.bias[0, items]
+        return serving.popular_scale * popularity.astype(np.float64) + serving.popular_offset

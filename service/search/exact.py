@@ -1,0 +1,68 @@
+"""Finds the best items of the whole catalogue, exactly, for a batch of query vectors."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...common.iterables import paged
+from .prefilter import Prefilter
+from .queries import Pairs, Queries
+from .top_k import Scored
+
+MAX_QUERIES = 64
+"""In one search. With the size of a prefilter, it keeps the matrix of scores in the cache."""
+_ITEMS_PER_PREFILTER = 1 << 14
+# Above minus infinity even when an error is taken off, so that no ineligible item reaches it.
+_NO_FLOOR = -1e30
+
+ExactScores = Callable[[NDArray[np.intp], NDArray[np.intp]], NDArray[np.float32]]
+
+
+class ExactSearch:
+    def __init__(self, codes: NDArray[np.int16], threads: int) -> None:
+        self._threads, self._trained_size = threads, len(codes)
+        self._trained = self._prefilters(0, codes)
+        self._added: list[Prefilter] = []
+
+    def with_added(self, codes: NDArray[np.int16]) -> Self:
+        """A copy that also searches the items added since training."""
+        search = copy.copy(self)
+        search._added = self._prefilters(self._trained_size, codes)
+        return search
+
+    def best(self, queries: Queries, score: ExactScores, *, only_added: bool = False) -> Scored:
+        prefilters = self._added if only_added else self._trained + self._added
+        floors = np.full(len(queries.coded), _NO_FLOOR, np.float32)
+        found: list[Scored] = []
+        for pairs in self._sifted(prefilters, lambda prefilter: prefilter.passing(queries, floors)):
+            # Pruning sorts all that is held, so it waits until there is much to drop.
+            if found and sum(len(part.rows) for part in found) > 2 * queries.depths.sum():
+                found = [kept := Scored.joined(found).best(queries.depths)]
+                counts = np.bincount(kept.rows, minlength=len(floors))
+                full = (counts == queries.depths) & (counts > 0)
+                floors[full] = kept.scores[counts.cumsum()[full] - 1]
+            found.append(Scored(*pairs, score(*pairs)))
+        return Scored.joined(found).best(queries.depths)
+
+    def _sifted(
+        self, prefilters: list[Prefilter], sift: Callable[[Prefilter], Pairs]
+    ) -> Iterator[Pairs]:
+        """As many at a time as there are threads, so that later ones start from higher floors."""
+        for wave in paged(prefilters, self._threads):
+            yield from list(_pool(self._threads).map(sift, wave)) if wave[1:] else map(sift, wave)
+
+    def _prefilters(self, first: int, codes: NDArray[np.int16]) -> list[Prefilter]:
+        return [
+            Prefilter(first + start, codes[start : start + _ITEMS_PER_PREFILTER])
+            for start in range(0, len(codes), _ITEMS_PER_PREFILTER)
+        ]
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "kni-search")

@@ -1,0 +1,1 @@
+"""Key-value storage. `base` defines the interface, and `connect` opens SQLite or Redis."""

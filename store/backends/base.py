@@ -1,0 +1,108 @@
+"""The little that a store must do. Releases and events are written once, on top of this."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ...common.iterables import paged
+
+EVICTION_WARNING = "Redis may evict releases and events; set its maxmemory-policy to noeviction"
+FULL_WARNING = (
+    "the store is full and refuses events; give it more memory, or run `kni releases prune` "
+    "or `kni events archive --retention-days`"
+)
+
+REQUEST_TIMEOUT = 1.0
+"""How many seconds of silence from Redis a server bears, since a client is waiting for it."""
+JOB_TIMEOUT = 30.0
+
+_BATCH_KEYS = 1000
+_BATCH_BYTES = 1 << 20
+
+Writes = dict[str, bytes | None]
+
+
+@dataclass(frozen=True)
+class Change:
+    """Writes that happen together, and only if `guard` still holds `expected`.
+
+    None stands for an absent key: expect it to create a key, write it to delete one.
+    """
+
+    guard: str
+    expected: bytes | None
+    writes: Writes
+    even_if_full: bool = False
+    """For a small change without which a full store could not be emptied or managed."""
+
+
+@dataclass(frozen=True)
+class Room:
+    free_bytes: int | None
+    """None if there is no limit."""
+    evicts: bool = False
+    """Whether the store deletes keys of its own accord when it is full."""
+
+
+class Backend(Protocol):
+    """Binary values by key. Safe to share between threads; raises UnavailableError on failure."""
+
+    location: str
+    """Names the store for people, with no password."""
+
+    def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        """Read many keys in one round trip."""
+        ...
+
+    def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
+        """Write a stream of any length, in batches that do not hold readers up."""
+        ...
+
+    def commit(self, changes: Sequence[Change]) -> list[bool]:
+        """Apply each change whole or not at all, and say which were applied."""
+        ...
+
+    def keys(self, prefix: str) -> Iterator[list[str]]:
+        """Pages of the keys with this prefix, in no order. A key may come twice."""
+        ...
+
+    def delete(self, keys: Sequence[str]) -> None: ...
+
+    def room(self) -> Room: ...
+
+    def close(self) -> None: ...
+
+
+def update(
+    backend: Backend,
+    key: str,
+    rewrite: Callable[[bytes | None], Writes],
+    *,
+    even_if_full: bool = False,
+) -> None:
+    """Commit the writes that follow from a key's value, again if another writer came first."""
+    while True:
+        [current] = backend.get([key])
+        writes = rewrite(current)
+        if not writes or all(backend.commit([Change(key, current, writes, even_if_full)])):
+            return
+
+
+def get_in_pages(backend: Backend, keys: Iterable[str], size: int) -> Iterator[bytes | None]:
+    """Read any number of keys, in pages that do not hold other readers up."""
+    for page in paged(keys, size):
+        yield from backend.get(page)
+
+
+def in_batches(entries: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, bytes]]:
+    """Group entries into writes that are short in both keys and bytes."""
+    batch: dict[str, bytes] = {}
+    size = 0
+    for key, value in entries:
+        batch[key] = value
+        size += len(value)
+        if len(batch) >= _BATCH_KEYS or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch

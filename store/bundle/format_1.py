@@ -1,0 +1,38 @@
+"""Reads what bundles of format 1 spell differently from the code, or leave out."""
+
+from typing import Any
+
+ONNX_NAMES = {"user_embedding": "own", "mask": "present", "item_mask": "item_present"}
+"""The inputs that have another name inside the ONNX graphs."""
+
+_PLAIN = ["neighbours", "mask", "degree"]
+_EMBEDDED = ["user_embedding", *_PLAIN]
+_PAIRED = [*_EMBEDDED, "item_neighbours", "item_mask"]
+# Each model of version 0.1.0, with its head's inputs, its reranker's and its explanation.
+_HEADS = {
+    "kni": (_PLAIN, None, "factorised"),
+    "kni-paper": (_EMBEDDED, None, "factorised"),
+    "kni-paper, pairwise": (_EMBEDDED, _PAIRED, "pairwise"),
+    "kgat": (_EMBEDDED, None, "attention-paths"),
+    "gcmc": ([*_PLAIN, "ages"], None, "leave-one-out"),
+    "danser": (_EMBEDDED, _PAIRED, "leave-one-out"),
+    "score": (_EMBEDDED, _PAIRED, "leave-one-out"),
+}
+
+
+def array_file(name: str) -> str:
+    """The file that holds one of a bundle's arrays."""
+    return {"id_hashes": "marks", "embeddings": "own"}.get(name, name) + ".npy"
+
+
+def with_heads(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Describe the heads of a manifest from version 0.1.0, which did not name their inputs."""
+    if "head" in manifest:
+        return manifest
+    pairwise = manifest["settings"].get("head") in ("dot", "tanh")
+    head, reranker, explanation = _HEADS["kni-paper, pairwise" if pairwise else manifest["model"]]
+    return manifest | {
+        "head": {"inputs": head},
+        "reranker": reranker and {"inputs": reranker},
+        "explanation": explanation,
+    }

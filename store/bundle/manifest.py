@@ -1,0 +1,92 @@
+"""What a bundle says about itself."""
+
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+import orjson
+from pydantic import BaseModel, Field
+
+from ...common.errors import InputError
+from ...common.head_inputs import ExplanationKind
+from .format_1 import with_heads
+
+BUNDLE_FORMAT = 1
+
+
+class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
+    """The numbers that the service needs beside the tables."""
+
+    max_neighbours: int
+    """How many of a user's latest liked items make their neighbourhood."""
+    uses_dislikes: Annotated[bool, Field(alias="hears_dislikes")] = False
+    """Whether the items that they rated low are in it too."""
+    user_embedding_width: Annotated[int, Field(alias="own_width")] = 0
+    positive_rating: float | None
+    """The lowest rating that is a like; None if the log had no ratings."""
+    cold_bias: float
+    """The bias of an item that nobody has clicked."""
+    trend_weight: float
+    """How much of an item's current popularity is added to its bias."""
+    half_life: float
+    """The seconds in which a click loses half its weight in popularity."""
+    popularity_floor: float
+    """Added to an item's share of clicks, with the mean share as 1, before taking its log."""
+    trained_until: float
+    """The latest time in the training log, or 0 if it had none."""
+    popular_scale: float
+    popular_offset: float
+    """With the scale, turns popularity into the logit for a user with no likes."""
+
+
+class Head(BaseModel, frozen=True):
+    """One of the bundle's ONNX graphs."""
+
+    inputs: list[str]
+    """Names from `common.head_inputs.INPUTS`."""
+
+
+class Indexing(BaseModel, frozen=True):
+    probes: int
+    """How many of the index's lists a search reads."""
+    recall: float
+    """The share of the exact top ten that it found at export, over a sample of users."""
+
+
+class Manifest(BaseModel, frozen=True):
+    format: int = BUNDLE_FORMAT
+    created: datetime
+    model: str
+    note: str | None = None
+    """A line for people, which the console shows."""
+    counts: dict[str, int]
+    settings: dict[str, Any]
+    metrics: dict[str, dict[str, float]]
+    """Figures on the validation rows, for the model and for each baseline."""
+    judged_by: str
+    """The figure that says whether the model beat a baseline."""
+    serving: ServingConfig
+    head: Head
+    reranker: Head | None = None
+    explanation: ExplanationKind
+    index: Indexing | None = None
+    checksums: dict[str, str] = {}
+    """The 128-bit XXH3 of each file, to show damage."""
+
+    @property
+    def lost_to_popularity(self) -> bool:
+        """Whether plain popularity ranked the validation rows better than the model did."""
+        model, popular = (self.metrics.get(name, {}) for name in ("model", "popularity"))
+        return model.get(self.judged_by, 0.0) < popular.get(self.judged_by, 0.0)
+
+    @classmethod
+    def parse(cls, text: bytes, source: str) -> Self:
+        try:
+            fields = orjson.loads(text)
+            if fields["format"] > BUNDLE_FORMAT:
+                raise InputError(
+                    f"{source} has format {fields['format']} and this version of kni reads up to "
+                    f"{BUNDLE_FORMAT}; upgrade kni"
+                )
+            return cls.model_validate(with_heads(fields))
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{source} has a damaged manifest; copy or train it again") from error

@@ -1,0 +1,73 @@
+"""The user side of a bundle: each user's history, which a release keeps in the store."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from .arrays import load_mapped
+from .format_1 import array_file
+
+TRAINED_ENTRY = np.dtype([("item", "<i4"), ("time", "<u4"), ("liked", "?")])
+"""An item that a user clicked or rated. A time of 0 is unknown."""
+
+
+_TRAINED_HEADER = struct.Struct("<dI")
+
+
+@dataclass(slots=True)
+class TrainedRecord:
+    """What a release knows of a user. Its format is that of the release."""
+
+    erased_at: float = 0.0
+    embedding: bytes = b""
+    entries: bytes = b""
+
+    def pack(self) -> bytes:
+        header = _TRAINED_HEADER.pack(self.erased_at, len(self.embedding))
+        return header + self.embedding + self.entries
+
+    @classmethod
+    def unpack(cls, value: bytes) -> Self:
+        erased_at, size = _TRAINED_HEADER.unpack_from(value)
+        start = _TRAINED_HEADER.size
+        return cls(erased_at, value[start : start + size], value[start + size :])
+
+
+@dataclass(frozen=True)
+class UserSide:
+    ids: list[str]
+    """Sorted."""
+    starts: NDArray[np.int64]
+    entries: NDArray[Any]
+    """Each user's whole seen list as TRAINED_ENTRY, latest first."""
+    erased_at: dict[str, float]
+    """The erasures that training honoured."""
+    embeddings: NDArray[np.float32]
+    """A row for each user, which has no columns if the model keeps nothing of a user's own."""
+
+    def record(self, row: int) -> TrainedRecord:
+        entries = self.entries[self.starts[row] : self.starts[row + 1]]
+        erased_at = self.erased_at.get(self.ids[row], 0.0)
+        return TrainedRecord(erased_at, self.embeddings[row].tobytes(), entries.tobytes())
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        text = {"ids": self.ids, "erased_at": self.erased_at}
+        (folder / "users.json").write_bytes(orjson.dumps(text))
+        np.save(folder / "starts.npy", self.starts)
+        np.save(folder / "entries.npy", self.entries)
+        np.save(folder / array_file("embeddings"), self.embeddings)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(
+            starts=np.load(folder / "starts.npy"),
+            entries=load_mapped(folder / "entries.npy"),
+            embeddings=load_mapped(folder / array_file("embeddings")),
+            **orjson.loads((folder / "users.json").read_bytes()),
+        )

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from sklearn import metrics as reference
+
+from kni.offline.evaluation.metrics import click_metrics, ranking_metrics
+
+
+@given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=2, max_size=50))
+def test_click_metrics_agree_with_scikit_learn_ties_included(rows):
+    tenths, clicked = np.array(rows).T
+    assume(0 < clicked.sum() < len(rows))
+    found = click_metrics(tenths / 10, clicked.astype(bool))
+    assert found["auc"] == pytest.approx(reference.roc_auc_score(clicked, tenths))
+    assert found["log_loss"] == pytest.approx(reference.log_loss(clicked, tenths / 10))
+    assert found["accuracy"] == pytest.approx(reference.accuracy_score(clicked, tenths >= 5))
+
+
+def test_calibration_error_is_the_mean_gap_over_bins():
+    probabilities = np.array([0.25] * 4 + [0.95] * 4)
+    clicked = np.array([1, 0, 0, 0, 1, 1, 0, 0], bool)
+    assert click_metrics(probabilities, clicked)["ece"] == pytest.approx(0.45 / 2)
+
+
+def test_ranking_metrics_of_a_worked_example():
+    lists = np.array([[4, 5, 6], [4, 7, -1]])
+    hits = np.array([[False, True, False], [True, False, False]])
+    gain = 1 / np.log2(3)
+    assert ranking_metrics(lists, hits, np.array([2, 1]), 10, [3]) == pytest.approx(
+        {
+            "precision@3": 1 / 3,
+            "recall@3": 0.75,
+            "f1@3": 6 / 13,
+            "ndcg@3": (gain / (1 + gain) + 1) / 2,
+            "coverage@3": 0.4,
+        }
+    )

@@ -1,0 +1,86 @@
+"""`kni train --tune`."""
+
+import itertools
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+
+from kni.model.registry import MODELS
+from kni.offline.job import Inputs, run_training
+from kni.offline.training import fit, tune
+from kni.offline.training.train import TrainConfig
+from support.processes import kni
+from support.training import train, write_csv
+
+POOR_DEFAULTS = {"dim": 8, "epochs": 2, "batch_size": 4096}
+
+
+@pytest.fixture
+def tuned(shop, tmp_path, monkeypatch, capsys):
+    """Tunes by a clock that gains a minute at each reading, so that no test depends on speed."""
+    readings = itertools.count(step=60)
+    for module in (fit, tune):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(readings)))
+
+    def run(model, given, minutes, log=shop.clicks):
+        inputs, recipe = Inputs([str(log)]), TrainConfig.of(model, given)
+        bundle = run_training(inputs, recipe, tmp_path / "tuned", "cpu", tune_minutes=minutes)
+        return bundle, capsys.readouterr().err.splitlines()
+
+    return run
+
+
+def trials(lines):
+    return [line for line in lines if line.startswith("Trial ")]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_every_model_has_a_space_of_valid_settings(model):
+    defaults = TrainConfig.of(model, {}).settings
+    assert defaults.search_space
+    for name, ends in defaults.search_space.items():
+        for end in ends:
+            settings = TrainConfig.of(model, {name: end}).settings
+            assert getattr(settings, name) == end
+            # The graph is built once, for all the trials.
+            assert settings.reach == defaults.reach
+
+
+def test_it_keeps_the_best_trial_and_prints_settings_that_repeat_it(tuned, shop, tmp_path):
+    bundle, lines = tuned("kni-paper", POOR_DEFAULTS | {"head": "average"}, 13)
+    first, *others = (float(line.split()[4]) for line in trials(lines))
+    assert trials(lines)[0].endswith("with the defaults")
+    assert bundle.manifest.metrics["model"]["auc"] == pytest.approx(max(others), abs=1e-4)
+    assert max(others) > first
+
+    chosen = tomllib.loads("\n".join(x for x in lines if " = " in x and x not in trials(lines)))
+    assert POOR_DEFAULTS.items() <= chosen.items()
+    again = train(tmp_path / "again", shop.clicks, **chosen)
+    assert again.manifest.checksums == bundle.manifest.checksums
+
+
+def test_given_settings_stay_fixed_and_a_late_trial_is_given_up(tuned):
+    bundle, lines = tuned("kni", {"dim": 8, "epochs": 2, "dropout": 0.123}, 7)
+    assert len(trials(lines)) == 2
+    assert not any("dropout" in line or "epochs" in line for line in trials(lines))
+    assert bundle.manifest.settings["dropout"] == 0.123
+
+
+def test_a_trial_with_impossible_settings_is_passed_over(tuned, monkeypatch):
+    monkeypatch.setattr(MODELS["kni"].Settings, "search_space", {"dropout": (2.0, 3.0)})
+    _, lines = tuned("kni", {"dim": 8, "epochs": 1}, 3)
+    assert trials(lines)[1].startswith("Trial 2: failed")
+    assert "No trial beat the defaults, so they were kept." in lines
+
+
+def test_without_rows_to_validate_on_it_says_so(tuned, tmp_path):
+    log = write_csv(tmp_path / "log.csv", "user,item", [("a", "x"), ("a", "y")])
+    _, lines = tuned("kni", {"dim": 4, "epochs": 1}, 1000, log)
+    assert "Nothing was tuned, since there are too few rows to validate on." in lines
+
+
+def test_the_defaults_are_trained_however_short_the_time(shop, tmp_path):
+    said = kni("train", shop.clicks, "--out", tmp_path / "b", "--dim", 8, "--tune", 1e-6).stderr
+    assert len(trials(said.splitlines())) == 1
+    assert (tmp_path / "b" / "manifest.json").exists()

@@ -1,0 +1,121 @@
+"""The index that picks the candidates in a large catalogue."""
+
+import numpy as np
+import pytest
+
+from kni.offline.export import ann as indexing
+from kni.service.requests import Recommend, Score
+from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.events import Event
+from support.client import items_of
+from support.engines import engine_for
+from support.training import train, write_csv
+
+USERS = [f"u{n}" for n in range(100)]
+ITEMS = [f"i{n:04}" for n in range(6000)]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    """Sixty topics of a hundred items. Each user likes one, and popularity comes and goes."""
+    folder, rng = tmp_path_factory.mktemp("indexed"), np.random.default_rng(0)
+    rows = [
+        (
+            f"u{user}",
+            ITEMS[user % 60 + 60 * (place := rng.integers(100))],
+            1_700_000_000 + 1000 * (place + rng.integers(30)),
+        )
+        for user in range(2400)
+        for _ in range(25)
+    ]
+    attributes = [(item, f"t{n % 60}", f"s{n // 60 % 2}") for n, item in enumerate(ITEMS)]
+    log = write_csv(folder / "log.csv", "user,item,timestamp", rows)
+    return log, write_csv(folder / "items.csv", "item,topic,size", attributes)
+
+
+def trained_with_index(files, out, least_recall=0.995):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(indexing, "EXACT_UP_TO", 1000)
+        patch.setattr(indexing, "_MIN_RECALL", least_recall)
+        return train(out, files[0], items=files[1], dim=64, epochs=2)
+
+
+@pytest.fixture(scope="module")
+def engine(files, tmp_path_factory):
+    bundle = trained_with_index(files, tmp_path_factory.mktemp("indexed") / "bundle")
+    with engine_for(bundle, "cpu") as engine:
+        assert engine.loaded.index
+        assert bundle.manifest.index.recall >= 0.99
+        yield engine
+
+
+def listed(engine, user, **options):
+    return items_of(engine.ask([Recommend(user, **options)])[0])
+
+
+def test_an_index_that_falls_short_is_left_out(files, tmp_path):
+    bundle = trained_with_index(files, tmp_path / "bundle", least_recall=1.01)
+    assert bundle.manifest.index is None
+    assert "items/index.npy" not in bundle.manifest.checksums
+
+
+def test_a_small_catalogue_has_no_index(shop_bundle):
+    assert shop_bundle.manifest.index is None
+
+
+@pytest.mark.parametrize("filters", [[], ["size:s0"], ["topic:t1"], ["-topic:t1"]])
+def test_the_index_finds_the_exact_top_ten_and_gives_exact_scores(engine, filters):
+    found = 0
+    for user in USERS:
+        reply, exact, scored = engine.ask(
+            [
+                Recommend(user, filter=filters),
+                Recommend(user, filter=filters, candidates=ITEMS),
+                Score([user], ITEMS),
+            ]
+        )
+        scores = [scored["scores"][ITEMS.index(item)] for item in items_of(reply)]
+        assert [entry["score"] for entry in reply["items"]] == scores
+        assert len(scores) == 10
+        found += len(set(items_of(reply)) & set(items_of(exact)))
+    assert found >= 0.99 * 10 * len(USERS)
+
+
+def test_pages_do_not_overlap_where_the_index_hands_over(engine):
+    for user in USERS[:20]:
+        pages = [item for n in range(0, 120, 30) for item in listed(engine, user, k=30, offset=n)]
+        assert sorted(pages) == sorted(set(listed(engine, user, k=120)))
+
+
+def test_only_questions_that_search_everything_cost_more_on_a_large_catalogue(engine):
+    for question in Recommend("u0", k=50), Score(["u0"], ITEMS[:5]):
+        assert engine.cost(question) == question.cost
+    for options in {"k": 51}, {"offset": 41}, {"filter": ["size:s0"]}, {"diversity": 0.5}:
+        question = Recommend("u0", **options)
+        assert engine.cost(question) > question.cost
+
+
+def test_a_long_seen_list_still_leaves_k_items(engine):
+    assert set(listed(engine, None, history=ITEMS[12:], k=20)) == set(ITEMS[:12])
+
+
+def test_the_index_does_not_hide_live_changes(engine):
+    best, *_, distant = listed(engine, "u0", k=1000)
+    engine.store.change_items(
+        [
+            ItemChange(best, None, None, True, 1.0),
+            ItemChange("new", None, {"topic": ["t0"]}, None, 1.0),
+        ]
+    )
+    now = 1_700_200_000.0
+    engine.record(
+        [
+            Event(f"fan{n}", item, 1, None, now, None, None, now)
+            for n in range(2000)
+            for item in (distant, "new")
+        ]
+    )
+    engine.share()
+    engine.refresh()
+    assert listed(engine, "u0") == listed(engine, "u0", candidates=[*ITEMS, "new"])
+    assert {best, distant, "new"} & set(listed(engine, "u0", k=50)) == {distant, "new"}
