@@ -48,6 +48,6 @@ function authorization() {
 
 function describe(error, status) {
   if (!error?.message) return `the server gave an unexpected reply, with status ${status}`;
-  // The field is a place in a request that the reader never saw.
+  // Drop the field's path, because the reader never saw the request that it points into.
   return error.message.replace(`${error.field}: `, "");
 }

@@ -1,4 +1,4 @@
-// Follows the server's state, and stands in for the workspace until the server can be used.
+// Follows the server's state, and shows it in place of the workspace until the server is ready.
 
 import { get, key } from "./api.js";
 import { byId } from "./dom.js";
@@ -64,7 +64,7 @@ function askForKey() {
 function showTrouble(error) {
   const trouble = TROUBLES[error.status] ?? "Server error";
   showStatus(trouble, false);
-  // A passing fault must not take away what is being read.
+  // A temporary failure must not hide what the reader is looking at.
   if (!byId("workspace").hidden) return;
   const waiting = byId("waiting");
   const explanation = `This page keeps trying. For now, ${error.message}.`;

@@ -14,7 +14,7 @@ export function button(label, onclick, attributes = {}) {
   return html("button", { type: "button", onclick, ...attributes }, label);
 }
 
-/** One line of someone else's text, in its own direction, whole in a tooltip if it is cut. */
+/** Shows untrusted text on one line, in its own writing direction, and in full in a tooltip. */
 export function clipped(text, className = "") {
   return html("bdi", { class: `clipped ${className}`, title: text }, text);
 }
@@ -26,7 +26,7 @@ export function emptyState(headline, advice) {
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    // The page's security policy forbids style attributes, but not this.
+    // The page's security policy forbids style attributes, but allows setProperty.
     else if (name.startsWith("--")) element.style.setProperty(name, value);
     else element.setAttribute(name, value);
   }

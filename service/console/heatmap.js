@@ -59,13 +59,13 @@ function cell(value, peak) {
   const attributes = {
     class: value < 0 ? "lowers" : "raises",
     title: signed(value, 5),
-    // The root keeps small cells apart when one column dwarfs the others.
+    // The square root keeps small cells apart when one column dwarfs the others.
     "--strength": Math.sqrt(Math.min(Math.abs(value) / peak, 1)).toFixed(3),
   };
   return html("td", attributes, signed(value, peak < 0.1 ? 3 : 2));
 }
 
-/** A neighbour's [caption, name]. */
+/** Returns a neighbour's [caption, name]. */
 function label(neighbour, item) {
   switch (neighbour.kind) {
     case "item":

@@ -1,4 +1,4 @@
-// Starts the console. The address names the user, so a view can be linked to and gone back to.
+// Starts the console. The URL names the user, so that links and the Back button work.
 
 import { get } from "./api.js";
 import { connect } from "./connection.js";

@@ -1,4 +1,4 @@
-// Whom the page recommends for: a user of the server, or a visitor who exists only here.
+// The page recommends for a stored user, or for a visitor who exists only in this tab.
 
 import { get, post } from "./api.js";
 

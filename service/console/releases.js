@@ -1,4 +1,4 @@
-// The releases that serve, each with its validation figures beside the baselines.
+// The releases that serve, each with its validation metrics beside the baselines.
 
 import { byId, html } from "./dom.js";
 import { count, moment, percent } from "./format.js";
@@ -17,12 +17,12 @@ let drawn = "";
 export function showReleases({ live, canary }) {
   Object.assign(byId("note"), { textContent: live.note ?? "", hidden: !live.note });
   // Redrawing at every poll would drop the reader's selection and focus.
-  const lineup = JSON.stringify([live, canary], (name, value) =>
+  const snapshot = JSON.stringify([live, canary], (name, value) =>
     name === "replies" || name === "clicks" ? undefined : value,
   );
   const releases = canary ? [live, canary] : [live];
-  if (lineup !== drawn) {
-    drawn = lineup;
+  if (snapshot !== drawn) {
+    drawn = snapshot;
     const cards = releases.map((release) => card(release, release === live));
     byId("releases").replaceChildren(...cards);
   }
@@ -60,17 +60,17 @@ function metricsTable({ model, metrics }) {
   if (!shown.length) {
     return html("p", { class: "notice" }, "Unmeasured: there were too few rows to validate on.");
   }
-  const cell = (figures, { name, best }) => {
-    const rivals = Object.values(metrics).map((other) => other[name]);
-    const isBest = figures[name] === best(...rivals.filter(Number.isFinite));
-    return html("td", { class: isBest ? "best" : "" }, figures[name]?.toFixed(3) ?? "–");
+  const cell = (values, { name, best }) => {
+    const all = Object.values(metrics).map((other) => other[name]);
+    const isBest = values[name] === best(...all.filter(Number.isFinite));
+    return html("td", { class: isBest ? "best" : "" }, values[name]?.toFixed(3) ?? "–");
   };
-  const row = ([name, figures]) =>
+  const row = ([name, values]) =>
     html(
       "tr",
       {},
       html("th", { scope: "row" }, name === "model" ? `${model} (this model)` : name),
-      shown.map((metric) => cell(figures, metric)),
+      shown.map((metric) => cell(values, metric)),
     );
   const headings = ["On held-out rows", ...shown.map(({ label }) => label)];
   return html(

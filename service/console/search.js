@@ -72,7 +72,7 @@ export function attachSearch(container, find) {
     input.ariaExpanded = String(expanded);
   }
 
-  // Enter may come before the suggestions do. It then only shows them, as a choice may write.
+  // If Enter comes before the suggestions, it only shows them, as choosing one may write an event.
   const keys = {
     ArrowDown: () => (options.length ? activate(active + 1) : suggest()),
     ArrowUp: () => activate(active - 1),

@@ -1,4 +1,4 @@
-// A passing message, which screen readers also announce.
+// Shows a short-lived message, which screen readers also announce.
 
 import { byId } from "./dom.js";
 

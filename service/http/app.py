@@ -1,4 +1,4 @@
-"""Puts one worker's application together."""
+"""Builds the ASGI application of one worker process."""
 
 import gc
 import logging
@@ -42,20 +42,20 @@ class _Console(StaticFiles):
 
 
 def create_app() -> ASGIApp:
-    """Called in each worker process, which has the server's settings in its environment."""
+    """uvicorn calls this in each worker, whose environment holds the server's settings."""
     settings = Settings()
     worker = Worker(settings, Path(os.environ["KNI_RELEASE_CACHE"]))
     api = _api(worker, settings)
-    front = Middleware(FastPath(api, worker), Auth(settings), settings.access_log)
+    http = Middleware(FastPath(api, worker), Auth(settings), settings.access_log)
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return (front if scope["type"] == "http" else api)(scope, receive, send)
+        return (http if scope["type"] == "http" else api)(scope, receive, send)
 
     return dispatch
 
 
 def _stop_with_parent() -> None:
-    """A worker whose supervisor was killed would hold the port against the next server."""
+    """Exit when the supervisor is killed, or this worker would keep the port in use."""
 
     def watch(parent: BaseProcess) -> None:
         parent.join()
@@ -68,8 +68,8 @@ def _stop_with_parent() -> None:
 def _api(worker: Worker, settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncGenerator[None]:
-        # Replies are short-lived containers by the thousand, which need no collector. By default
-        # it would walk every module's objects, and a million ids, several times a second.
+        # Replies allocate thousands of short-lived containers. At its defaults, the garbage
+        # collector would then scan every module and every item id several times a second.
         gc.freeze()
         gc.set_threshold(_OBJECTS_PER_COLLECTION)
         keep_freed_memory(mebibytes=16)
@@ -92,7 +92,7 @@ def _api(worker: Worker, settings: Settings) -> FastAPI:
         ),
     )
     api.state.worker = worker
-    # The guard does the checking; this only gives the docs page its Authorize button.
+    # `Auth` checks the keys. This only gives the docs page its Authorize button.
     security = [Depends(HTTPBearer(auto_error=False))] if settings.has_key else []
     api.include_router(router, dependencies=security)
     console = _Console(directory=_CONSOLE, html=True)

@@ -1,4 +1,4 @@
-"""Who may ask what."""
+"""Checks a request's API key or, on a server without keys, that the request is local."""
 
 import functools
 import hmac
@@ -9,9 +9,9 @@ from starlette.types import Scope
 from ...common.errors import ForbiddenError, UnauthorizedError
 from .settings import Settings, is_loopback
 
-# Probes, and pages that hold no data of their own.
-_OPEN = frozenset({"/healthz", "/readyz", "/metrics", "/", "/docs", "/openapi.json"})
-_READING_POSTS = frozenset({"/score", "/recommend"})
+# Probes and static pages need no key, because they hold no user data.
+_PUBLIC_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/", "/docs", "/openapi.json"})
+_READ_ONLY_POSTS = frozenset({"/score", "/recommend"})
 
 
 class Auth:
@@ -20,37 +20,36 @@ class Auth:
             key.get_secret_value().encode() if key else None
             for key in (settings.api_key, settings.read_key)
         )
-        self._has_key = settings.has_key
         self._trust_gateway = settings.trust_gateway
 
     def check(self, scope: Scope) -> None:
         path = scope["path"]
-        if path in _OPEN or path.startswith("/console/"):
+        if path in _PUBLIC_PATHS or path.startswith("/console/"):
             return
         headers: dict[bytes, bytes] = dict(scope["headers"])
-        if self._has_key:
+        if self._api_key or self._read_key:
             self._check_key(headers.get(b"authorization", b""), scope["method"], path)
         elif not self._trust_gateway:
             _check_local(headers.get(b"host", b"localhost"), headers.get(b"origin"))
 
     def _check_key(self, authorization: bytes, method: str, path: str) -> None:
         scheme, _, key = authorization.partition(b" ")
-        full, reading = (
+        full, read_only = (
             bool(known) and hmac.compare_digest(key.strip(), known)
             for known in (self._api_key, self._read_key)
         )
-        if scheme.lower() != b"bearer" or not (full or reading):
+        if scheme.lower() != b"bearer" or not (full or read_only):
             raise UnauthorizedError("send a valid key in the header Authorization: Bearer KEY")
-        reads = method in ("GET", "HEAD") or path in _READING_POSTS
+        reads = method in ("GET", "HEAD") or path in _READ_ONLY_POSTS
         if not full and (not reads or path.startswith("/users")):
             raise ForbiddenError("the read key can neither change anything nor browse users")
 
 
 @functools.lru_cache(16)
 def _check_local(host: bytes, origin: bytes | None) -> None:
-    """Without a key, only programs on this machine and the console itself may ask.
+    """Accept only programs on this machine and the console itself.
 
-    A foreign page shows itself by its Origin, or by its Host if its name was pointed at loopback.
+    The Origin header reveals another site's page, and the Host header reveals DNS rebinding.
     """
     try:
         name = urlsplit(b"//" + host).hostname or b""

@@ -10,9 +10,9 @@ from ...common.errors import KniError, UnavailableError
 from ..engine import Reply
 from ..requests import Request
 
-_REQUESTS_PER_BATCH = 256
-_COST_PER_BATCH = 200_000
-_QUICK_SECONDS = 0.05
+_MAX_BATCH_REQUESTS = 256
+_MAX_BATCH_COST = 200_000
+_MAX_INLINE_SECONDS = 0.05
 
 Replies = list[Reply | KniError]
 
@@ -27,7 +27,7 @@ class Batcher:
     """There is no timer: a batch is whatever arrived while the one before was being answered.
 
     Batches run on a thread, which leaves the event loop free for probes. With `inline` they run
-    on the loop itself for as long as they prove quick, since the hand-over costs more than a
+    on the loop for as long as they finish quickly, because switching threads costs more than a
     small request does.
     """
 
@@ -65,7 +65,7 @@ class Batcher:
                 replies = await self._run([request for job in batch for request in job.requests])
             except Exception as error:
                 if isinstance(error, UnavailableError):
-                    # Those who queued behind a store that timed out should not wait for it again.
+                    # Fail the whole queue, so that nobody waits for the same store time-out again.
                     batch, self._waiting = batch + self._waiting, []
                 for job in batch:
                     if not job.future.cancelled():
@@ -79,9 +79,9 @@ class Batcher:
         self._draining = None
 
     async def _gather(self) -> None:
-        """Under load, let the loop send replies and take in requests for as long as more come."""
+        """Under load, yield to the event loop for as long as it delivers more requests."""
         count = 0
-        while self._busy and count < len(self._waiting) < _REQUESTS_PER_BATCH:
+        while self._busy and count < len(self._waiting) < _MAX_BATCH_REQUESTS:
             count = len(self._waiting)
             # One turn of the loop reads a request, and the next starts its task.
             await asyncio.sleep(0)
@@ -96,14 +96,14 @@ class Batcher:
         else:
             loop = asyncio.get_running_loop()
             replies = await loop.run_in_executor(self._thread, self._answer, requests)
-        self._quick = time.monotonic() - started < _QUICK_SECONDS
+        self._quick = time.monotonic() - started < _MAX_INLINE_SECONDS
         return replies
 
     def _next_batch(self) -> list[_Job]:
         count = requests = cost = 0
         for job in self._waiting:
             count, requests, cost = count + 1, requests + len(job.requests), cost + job.cost
-            if requests >= _REQUESTS_PER_BATCH or cost >= _COST_PER_BATCH:
+            if requests >= _MAX_BATCH_REQUESTS or cost >= _MAX_BATCH_COST:
                 break
         batch, self._waiting = self._waiting[:count], self._waiting[count:]
         return batch

@@ -1,7 +1,7 @@
-"""Takes well-formed calls of the two hot routes past FastAPI's routing and injection.
+"""Serves valid `GET /recommend/{user}` and `POST /score` requests without FastAPI.
 
-Those cost more than the model does. The same request models and worker serve both ways, and
-whatever is not plainly valid goes on to FastAPI, which words the refusal.
+FastAPI's routing and dependency injection cost more than the model does. Both paths use the same
+schemas and worker. An invalid request goes on to FastAPI, which builds the error message.
 """
 
 import functools
@@ -31,14 +31,14 @@ class FastPath:
         if method == "GET" and path.startswith(_RECOMMEND):
             user, params = path[len(_RECOMMEND) :], _params(scope["query_string"])
             if params and 0 < len(user) <= MAX_ID_LENGTH:
-                scope["label"] = "/recommend/{user}"
-                reply = await self._worker.recommend(params.to_request(user), scope["token"])
+                scope["route_label"] = "/recommend/{user}"
+                reply = await self._worker.recommend(params.to_request(user), scope["request_id"])
                 return await _send(send, reply)
         elif method in ("POST", "PUT"):
             body = await _body(scope, receive)
             receive = functools.partial(_replay, body)
             if (method, path) == ("POST", "/score") and (request := _score_request(scope, body)):
-                scope["label"] = path
+                scope["route_label"] = path
                 return await _send(send, await self._worker.ask(request.to_request()))
         return await self._app(scope, receive, send)
 

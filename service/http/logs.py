@@ -1,4 +1,4 @@
-"""The server's log: one JSON object a line, or plain text on a terminal."""
+"""Formats the server's log as one JSON object per line, or as plain text on a terminal."""
 
 import logging
 import sys

@@ -15,16 +15,16 @@ REQUEST_SECONDS = Histogram(
     "kni_request_seconds", "Time to answer a request.", ["route", "status"], buckets=_SECONDS
 )
 BATCH_SIZE = Histogram(
-    "kni_batch_size", "Questions that shared one run.", buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256)
+    "kni_batch_size", "Requests that shared one run.", buckets=(1, 2, 4, 8, 16, 32, 64, 128, 256)
 )
 STORE_SECONDS = Histogram("kni_store_seconds", "Time to read a batch's users.", buckets=_SECONDS)
-RECOMMENDATIONS = Counter("kni_recommendations", "BatchRecommend returned.", ["release", "source"])
+RECOMMENDATIONS = Counter("kni_recommendations", "Lists returned.", ["release", "source"])
 EVENTS = Counter("kni_events", "Events stored.")
 CLICKS = Counter("kni_clicks", "Likes that echoed a reply's request_id.", ["release"])
 
 
-class _State(Collector):
-    """What is the same for every worker, so that the one that is asked can say it."""
+class _Gauges(Collector):
+    """These gauges are the same in every worker, so the one that is scraped reports its own."""
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
@@ -55,5 +55,5 @@ class _State(Collector):
 def exposition(watcher: Watcher) -> bytes:
     registry = CollectorRegistry()
     multiprocess.MultiProcessCollector(registry)
-    registry.register(_State(watcher))
+    registry.register(_Gauges(watcher))
     return generate_latest(registry)

@@ -1,4 +1,4 @@
-"""uvicorn's HTTP/1.1, with the limit on a request's line and headers that it lacks."""
+"""Adds a limit on the size of the request line and headers to uvicorn's HTTP/1.1."""
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -10,7 +10,7 @@ MAX_HEAD_BYTES = 96 << 10
 
 class LimitedProtocol(HttpToolsProtocol):
     _head_bytes: int | None = 0
-    """How much has come of a head that is not yet whole; None while a body comes."""
+    """The bytes received of an unfinished request head, or None while a body is arriving."""
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:

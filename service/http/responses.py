@@ -1,7 +1,6 @@
-"""JSON responses, and the one shape of every error."""
+"""Encodes replies as JSON, and gives every error the same shape."""
 
 import json
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -10,7 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from ...common.errors import InputError, KniError
+from .. import replies
 
+_JSON = "application/json"
 _ERROR_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -19,45 +20,31 @@ def encode(content: Any) -> bytes:
 
 
 def json_response(content: Any) -> Response:
-    return Response(encode(content), media_type="application/json")
+    return Response(encode(content), media_type=_JSON)
 
 
 def error_body(message: str, field: str | None = None) -> bytes:
-    # The standard encoder, as the text may quote a request that holds half a surrogate pair.
-    error = {"message": message, "field": field}
-    return json.dumps({"error": error}, separators=(",", ":")).encode()
+    # The message may quote half a surrogate pair from the request, which orjson cannot encode.
+    reply = replies.Error(error={"message": message, "field": field})
+    return json.dumps(reply, separators=(",", ":")).encode()
 
 
-def error_response(
-    status: int, message: str, field: str | None = None, headers: Mapping[str, str] | None = None
-) -> Response:
-    headers = headers or _ERROR_HEADERS.get(status)
-    return Response(error_body(message, field), status, headers, "application/json")
-
-
-def internal_error() -> Response:
-    return error_response(500, "an internal error; the server's log has the cause")
-
-
-def refusal(error: KniError) -> Response:
-    field = error.field if isinstance(error, InputError) else None
-    return error_response(error.status, str(error), field)
+def error_response(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return Response(error_body(error.detail), error.status_code, error.headers, _JSON)
+    if isinstance(error, RequestValidationError):
+        error = _input_error(error.errors()[0])
+    elif not isinstance(error, KniError):
+        error = KniError("an internal error; the server's log has the cause")
+    body = error_body(str(error), error.field if isinstance(error, InputError) else None)
+    return Response(body, error.status, _ERROR_HEADERS.get(error.status), _JSON)
 
 
 async def handle_error(_: Request, error: Exception) -> Response:
-    match error:
-        case KniError():
-            return refusal(error)
-        case RequestValidationError():
-            return refusal(_first_problem(error.errors()))
-        case HTTPException():
-            return error_response(error.status_code, error.detail, headers=error.headers)
-        case _:
-            return internal_error()
+    return error_response(error)
 
 
-def _first_problem(problems: Sequence[Any]) -> InputError:
-    problem = problems[0]
+def _input_error(problem: dict[str, Any]) -> InputError:
     if problem["type"] == "json_invalid":
         return InputError(f"is not JSON: {problem['ctx']['error']}", field="body")
     if isinstance(problem.get("input"), bytes):

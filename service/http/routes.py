@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -12,20 +12,9 @@ from ...common.errors import UnavailableError
 from .. import replies
 from ..release.sync import ReleaseSync
 from ..requests import Describe, Explain, FindItems, History, Similar
-from . import metrics
+from . import metrics, schemas
 from .responses import json_response
-from .schemas import (
-    MAX_ID_LENGTH,
-    MAX_K,
-    EventBatch,
-    ExplainParams,
-    ItemBatch,
-    ItemFields,
-    RecommendBatch,
-    RecommendParams,
-    ScoreRequest,
-    SimilarParams,
-)
+from .schemas import MAX_ID_LENGTH, MAX_K
 from .worker import Worker
 
 
@@ -51,67 +40,73 @@ router = APIRouter(responses={"4XX": {"model": replies.Error}, 503: {"model": re
 
 @router.get("/recommend/{user:id}", response_model=replies.Recommendations, tags=["Recommend"])
 async def recommend(
-    user: _User, params: Annotated[RecommendParams, Query()], worker: _Worker, request: Request
+    user: _User,
+    params: Annotated[schemas.RecommendParams, Query()],
+    worker: _Worker,
+    request: Request,
 ) -> Response:
     """The best items for a user, without those they have seen. Unknown users get popular ones."""
-    return json_response(await worker.recommend(params.to_request(user), request.scope["token"]))
+    reply = await worker.recommend(params.to_request(user), request.scope["request_id"])
+    return json_response(reply)
 
 
 @router.post("/recommend", response_model=replies.RecommendationBatch, tags=["Recommend"])
-async def recommend_many(batch: RecommendBatch, worker: _Worker, request: Request) -> Response:
+async def recommend_many(
+    batch: schemas.RecommendBatch, worker: _Worker, request: Request
+) -> Response:
     """Several lists at once: for users or anonymous visitors, of all items or of candidates."""
-    questions = [entry.to_request() for entry in batch.requests]
-    results = await worker.recommend_many(questions, request.scope["token"])
-    return json_response({"results": results})
+    requests = [entry.to_request() for entry in batch.requests]
+    results = await worker.recommend_many(requests, request.scope["request_id"])
+    return json_response(replies.RecommendationBatch(results=results))
 
 
 @router.post("/score", response_model=replies.Scores, tags=["Recommend"])
-async def score(body: ScoreRequest, worker: _Worker) -> Response:
+async def score(body: schemas.ScoreRequest, worker: _Worker) -> Response:
     """The probability of a click for each pair. Unknown ids get a prior, and are listed."""
     return json_response(await worker.ask(body.to_request()))
 
 
 @router.get("/similar/{item:id}", response_model=replies.SimilarItems, tags=["Recommend"])
 async def similar(
-    item: _Item, params: Annotated[SimilarParams, Query()], worker: _Worker
+    item: _Item, params: Annotated[schemas.SimilarParams, Query()], worker: _Worker
 ) -> Response:
     """The items most like this one."""
     return json_response(await worker.ask(Similar(item, **dict(params))))
 
 
 @router.get("/explain", response_model=replies.Explanation, tags=["Recommend"])
-async def explain(params: Annotated[ExplainParams, Query()], worker: _Worker) -> Response:
+async def explain(params: Annotated[schemas.ExplainParams, Query()], worker: _Worker) -> Response:
     """Why an item has its score, for a user or for a visitor with a history."""
     return json_response(await worker.ask(Explain(**dict(params))))
 
 
 @router.post("/events", response_model=replies.EventsStored, tags=["Change"])
-def add_events(batch: EventBatch, worker: _Worker) -> Response:
+def add_events(batch: schemas.EventBatch, worker: _Worker) -> Response:
     """Record clicks, impressions and ratings. The next request on any worker reflects them."""
     return json_response(worker.record(batch))
 
 
 @router.put("/items/{item:id}", response_model=replies.ItemsChanged, tags=["Change"])
-def change_item(item: _Item, fields: ItemFields, worker: _Worker) -> Response:
+def change_item(item: _Item, fields: schemas.ItemFields, worker: _Worker) -> Response:
     """Add, change or hide an item."""
     worker.store.change_items([fields.change(item, time.time())])
-    return json_response({"changed": 1})
+    return json_response(replies.ItemsChanged(changed=1))
 
 
 @router.post("/items", response_model=replies.ItemsChanged, tags=["Change"])
-def change_items(batch: ItemBatch, worker: _Worker) -> Response:
+def change_items(batch: schemas.ItemBatch, worker: _Worker) -> Response:
     """Add, change or hide many items, all or none."""
     received = time.time()
     if batch.items:
         worker.store.change_items([entry.change(entry.item, received) for entry in batch.items])
-    return json_response({"changed": len(batch.items)})
+    return json_response(replies.ItemsChanged(changed=len(batch.items)))
 
 
 @router.delete("/users/{user:id}", response_model=replies.Erased, tags=["Change"])
 def erase_user(user: _User, worker: _Worker) -> Response:
     """Erase a user's history, for this release and every other."""
     worker.store.erase(user)
-    return json_response({"erased": user})
+    return json_response(replies.Erased(erased=user))
 
 
 @router.get("/users/{user:id}", response_model=replies.UserHistory, tags=["Browse"])
@@ -127,7 +122,7 @@ def find_users(worker: _Worker, q: _Search = "", limit: _Limit = 20) -> Response
     users = itertools.takewhile(
         lambda user: user.startswith(q), itertools.chain.from_iterable(pages)
     )
-    return json_response({"users": list(itertools.islice(users, limit))})
+    return json_response(replies.Users(users=list(itertools.islice(users, limit))))
 
 
 @router.get("/items/{item:id}", response_model=replies.ItemDetails, tags=["Browse"])
@@ -144,21 +139,18 @@ async def find_items(worker: _Worker, q: _Search = "", limit: _Limit = 20) -> Re
 
 @router.get("/release", response_model=replies.Serving, tags=["Browse"])
 def release(worker: _Worker) -> Response:
-    """The releases that serve, with their validation figures and click counts."""
+    """The releases that serve, with their validation metrics and click counts."""
     active = worker.engine.active
-    return json_response(
-        {
-            "live": _summary(active.live, 100 - active.canary_percent),
-            "canary": active.canary and _summary(active.canary, active.canary_percent),
-            "device": worker.engine.runtime.device,
-        }
-    )
+    live = _summary(active.live, 100 - active.canary_percent)
+    canary = active.canary and _summary(active.canary, active.canary_percent)
+    device = worker.engine.runtime.device
+    return json_response(replies.Serving(live=live, canary=canary, device=device))
 
 
 @router.get("/healthz", response_model=replies.Health, tags=["Operate"])
 async def health() -> Response:
     """The process is alive, whatever the state of the store."""
-    return json_response({"status": "ok"})
+    return json_response(replies.Health(status="ok"))
 
 
 @router.get("/readyz", response_model=replies.Readiness, tags=["Operate"])
@@ -171,15 +163,14 @@ async def readiness(worker: _Worker) -> Response:
     if not worker.engine.ready:
         raise UnavailableError(worker.watcher.problem or "the release is loading")
     active = worker.engine.active
-    return json_response(
-        {
-            "status": "ready",
-            "release": active.live.release.id,
-            "canary": active.canary and active.canary.release.id,
-            "device": worker.engine.runtime.device,
-            "store": worker.watcher.problem or "ok",
-        }
-    )
+    reply: replies.Readiness = {
+        "status": "ready",
+        "release": active.live.release.id,
+        "canary": active.canary and active.canary.release.id,
+        "device": worker.engine.runtime.device,
+        "store": worker.watcher.problem or "ok",
+    }
+    return json_response(reply)
 
 
 @router.get("/metrics", response_class=Response, tags=["Operate"])
@@ -188,12 +179,18 @@ def prometheus_metrics(worker: _Worker) -> Response:
     return Response(metrics.exposition(worker.watcher), media_type=CONTENT_TYPE_LATEST)
 
 
-def _summary(sync: ReleaseSync, percent: float) -> dict[str, Any]:
-    shown = {"model", "note", "created", "counts", "settings", "metrics"}
+def _summary(sync: ReleaseSync, percent: float) -> replies.ReleaseSummary:
+    manifest, usage = sync.release.manifest, sync.release.usage()
     return {
         "release": sync.release.id,
         "percent": percent,
-        **sync.release.manifest.model_dump(include=shown),
+        "model": manifest.model,
+        "note": manifest.note,
+        "created": manifest.created,
+        "counts": manifest.counts,
+        "settings": manifest.settings,
+        "metrics": manifest.metrics,
         "attributes": sync.loaded.catalogue.attributes.names(),
-        **sync.release.usage().model_dump(include={"replies", "clicks"}),
+        "replies": usage.replies,
+        "clicks": usage.clicks,
     }

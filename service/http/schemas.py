@@ -1,4 +1,4 @@
-"""What requests may hold, and the limits on it."""
+"""The schemas of request bodies and query strings, with their size limits."""
 
 import time
 from datetime import UTC, datetime
@@ -36,7 +36,7 @@ _CLOCK_TOLERANCE_SECONDS = 3600
 
 
 class _TextOrInteger:
-    """An id is text; a JSON integer is its digits. 7.0 and true are mistakes, not ids."""
+    """An id is a string, and a JSON integer stands for its digits. 7.0 and true are refused."""
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
@@ -85,7 +85,7 @@ _Values = Annotated[
 
 
 class _Request(BaseModel):
-    # A misspelt field must not pass for a request without it.
+    # Unknown fields are errors, so that a misspelt field is not silently ignored.
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -191,7 +191,7 @@ class EventIn(_Request):
     request_id: UrlId | None = Field(None, description="That of the reply that was clicked.")
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _label_or_rating(self) -> Self:
         if self.label is not None and self.rating is not None:
             raise ValueError("give label or rating, not both")
         return self

@@ -23,12 +23,12 @@ from .logs import log_config
 from .settings import Settings
 
 _DRAIN_SECONDS = 20
-# Longer than the idle time-out of the usual load balancers, so that they close first.
+# This must exceed the idle time-out of load balancers, so that they close a connection first.
 _KEEP_ALIVE_SECONDS = 75
 
 
 def check(settings: Settings) -> None:
-    """Fail now, in one line, on what every worker would fail on."""
+    """Raise a one-line error now for any setting on which every worker would fail."""
     Runtime(settings.device)
     Store(settings.store.get_secret_value(), settings.namespace).close()
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -44,24 +44,21 @@ def check(settings: Settings) -> None:
 def announce_when_ready(settings: Settings, message: str) -> None:
     """Print a message once the server, which is yet to start, can answer."""
 
-    def ready() -> bool:
-        connection = http.client.HTTPConnection(settings.host, settings.port)
-        with contextlib.closing(connection), contextlib.suppress(OSError):
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == http.HTTPStatus.OK
-        return False
-
     def announce() -> None:
-        while not ready():
+        while True:
+            connection = http.client.HTTPConnection(settings.host, settings.port)
+            with contextlib.closing(connection), contextlib.suppress(OSError):
+                connection.request("GET", "/readyz")
+                if connection.getresponse().status == http.HTTPStatus.OK:
+                    return print(message, flush=True)
             time.sleep(0.05)
-        print(message, flush=True)
 
     threading.Thread(target=announce, daemon=True).start()
 
 
 @contextlib.contextmanager
 def _scratch_folder() -> Generator[Path]:
-    """A private folder. Those of killed servers go first, or a crash loop would fill the disk."""
+    """Make a private folder. Remove those of killed servers, or a crash loop fills the disk."""
     for marker in Path(tempfile.gettempdir()).glob("kni-serve-*/held"):
         with contextlib.suppress(OSError), FileLock(marker.with_name("lock"), timeout=0):
             shutil.rmtree(marker.parent)

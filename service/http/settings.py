@@ -1,4 +1,4 @@
-"""How a server is run. Every setting has a twin in the environment: `port` is `KNI_PORT`."""
+"""The server's settings. Each has an environment variable: `port` is `KNI_PORT`."""
 
 import ipaddress
 from typing import Annotated, Literal, Self
@@ -37,11 +37,11 @@ class Settings(BaseSettings):
     @field_validator("api_key", "read_key", mode="before")
     @classmethod
     def _without_line_break(cls, key: object) -> object:
-        """A secret that was made from a file ends in one, which no header could carry."""
+        """A secret made from a file ends in a line break, which no header can carry."""
         return key.strip() or None if isinstance(key, str) else key
 
     @model_validator(mode="after")
-    def _never_open_by_accident(self) -> Self:
+    def _check_access(self) -> Self:
         if self.api_key and self.api_key == self.read_key:
             raise ValueError("KNI_READ_KEY equals KNI_API_KEY, so it could change anything")
         if not (is_loopback(self.host) or self.has_key or self.trust_gateway):
@@ -52,14 +52,9 @@ class Settings(BaseSettings):
         return self
 
     def as_environment(self) -> dict[str, str]:
-        """These settings as worker processes inherit them."""
-        return {
-            f"KNI_{name.upper()}": value.get_secret_value()
-            if isinstance(value, SecretStr)
-            else str(value)
-            for name, value in self
-            if value is not None
-        }
+        """Return the environment variables that pass these settings on to worker processes."""
+        plain = {n: v.get_secret_value() if isinstance(v, SecretStr) else v for n, v in self}
+        return {f"KNI_{name.upper()}": str(v) for name, v in plain.items() if v is not None}
 
 
 def is_loopback(host: str) -> bool:

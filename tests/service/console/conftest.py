@@ -14,7 +14,7 @@ _NO_BACKGROUND_TRAFFIC = [
 expect.set_options(timeout=30_000)
 
 
-# Not for the whole run: Playwright holds this thread's event loop, which other tests need.
+# This lasts one module, as Playwright holds this thread's event loop, which other tests need.
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium")

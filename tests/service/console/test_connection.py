@@ -1,4 +1,4 @@
-"""What stands between the console and its server: keys, readiness, and changing releases."""
+"""The console handles keys, a server that is not ready, and changing releases."""
 
 import shutil
 
@@ -82,7 +82,7 @@ def test_the_page_follows_the_server_unasked(page, server, store_url, shop_bundl
     expect(canary).to_contain_text(f"{canary_id}12.5% of users")
     expect(canary).to_contain_text("Unmeasured")
     expect(live).to_contain_text(f"{live_id}87.5% of users")
-    ndcgs = [f"{figures['ndcg@10']:.3f}" for figures in shop_bundle.manifest.metrics.values()]
+    ndcgs = [f"{values['ndcg@10']:.3f}" for values in shop_bundle.manifest.metrics.values()]
     expect(live.locator("tbody td:first-of-type")).to_have_text(ndcgs)
     expect(page.locator(".ranked li")).to_have_count(10)
 

@@ -14,7 +14,7 @@ AWKWARD_ID = f"a/../b?c=%2F#d+{MARKUP}שלום 猫"
 
 @pytest.fixture(scope="module")
 def server(shop, tmp_path_factory):
-    # Without times, or trending would move the scores between the page's request and the test's.
+    # The log has no times, or trending would move the scores between two requests.
     folder = tmp_path_factory.mktemp("console")
     pairs = [(row["user"], row["item"]) for row in read_csv(shop.clicks)]
     log = write_csv(folder / "log.csv", "user,item", pairs)
@@ -100,22 +100,24 @@ def test_why_draws_the_paths_and_a_matrix_that_adds_up_to_the_logit(page, server
     record(server, "camper", [f"p{n}" for n in range(1, 26)])
     open_as(page, "camper")
     item = expect_list(page, server, user="camper")[1]
-    told = server.json("GET", "/explain", params={"user": "camper", "item": item["item"]})
+    explanation = server.json("GET", "/explain", params={"user": "camper", "item": item["item"]})
 
     page.get_by_role("button", name="Why").nth(1).click()
     expect(page.locator(".node.target")).to_contain_text(item["title"])
-    expect(page.locator(".node.liked")).to_contain_text([r["title"] for r in told["reasons"]])
-    shared = {fact["value"] for reason in told["reasons"] for fact in reason["shared"]}
+    expect(page.locator(".node.liked")).to_contain_text(
+        [r["title"] for r in explanation["reasons"]]
+    )
+    shared = {fact["value"] for reason in explanation["reasons"] for fact in reason["shared"]}
     assert shared & set(page.locator(".node.fact :last-child").all_text_contents())
 
     *terms, logit = map(number, page.locator(".arithmetic dd").all_text_contents()[:4])
-    assert logit == pytest.approx(told["logit"], abs=0.001)
+    assert logit == pytest.approx(explanation["logit"], abs=0.001)
     assert sum(terms) == pytest.approx(logit, abs=0.003)
     expect(page.locator(".heat-map tbody th").last).to_contain_text("others")
     assert cell_total(page) == pytest.approx(terms[0], abs=0.002)
 
     page.get_by_role("button", name="Show all").click()
-    expect(page.locator(".heat-map tbody tr")).to_have_count(len(told["rows"]))
+    expect(page.locator(".heat-map tbody tr")).to_have_count(len(explanation["rows"]))
     assert cell_total(page) == pytest.approx(terms[0], abs=0.002)
 
 
@@ -200,7 +202,7 @@ def test_a_late_reply_does_not_replace_a_newer_one(page, server):
     expect(page.get_by_text("A new user")).to_be_visible()
 
 
-def test_failures_are_told_and_can_be_retried(page, server):
+def test_failures_are_shown_and_can_be_retried(page, server):
     page.route("**/recommend", lambda route: route.fulfill(status=502, body="<h1>"), times=1)
     page.route("**/events", lambda route: route.abort())
     page.goto("/#user=u4")

@@ -1,6 +1,9 @@
 """Requests that arrive together are answered together, from a bounded queue."""
 
 import asyncio
+import select
+import socket
+import socketserver
 import threading
 
 import pytest
@@ -9,6 +12,8 @@ from kni.common.errors import InputError, UnavailableError
 from kni.service.http.batcher import Batcher
 from kni.service.requests import Recommend, Score
 from kni.service.runtime import Session
+from kni.service.store_engine import engine_on
+from kni.store.store import Store
 from support.engines import engine_for
 
 
@@ -18,26 +23,62 @@ def engine(shop_bundle):
         yield engine
 
 
-def test_concurrent_requests_cost_the_reads_and_runs_of_one(engine, monkeypatch):
-    calls = []
+class CountingProxy(socketserver.ThreadingTCPServer):
+    """Forwards to Redis, and counts each time that Redis starts to reply to its client."""
+
+    daemon_threads = True
+
+    def __init__(self, redis_port):
+        super().__init__(("127.0.0.1", 0), None)
+        self.redis_port = redis_port
+        self.round_trips = 0
+
+    def finish_request(self, client, _address):
+        with socket.create_connection(("127.0.0.1", self.redis_port)) as redis:
+            previous = None
+            while True:
+                source = select.select([client, redis], [], [])[0][0]
+                if not (data := source.recv(1 << 16)):
+                    return
+                self.round_trips += (previous, source) == (client, redis)
+                previous = source
+                (redis if source is client else client).sendall(data)
+
+
+@pytest.fixture
+def proxy(shared_redis):
+    with CountingProxy(shared_redis.port) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        yield proxy
+        proxy.shutdown()
+
+
+def test_concurrent_requests_share_one_round_trip_and_the_runs_of_one(
+    shop_bundle, new_store, proxy, monkeypatch
+):
+    runs = []
     run = Session.run
-    monkeypatch.setattr(Session, "run", lambda *given: calls.append("run") or run(*given))
-    monkeypatch.setattr(engine, "time_read", lambda _: calls.append("read"))
+    monkeypatch.setattr(Session, "run", lambda *given: runs.append(1) or run(*given))
 
-    async def ask(questions):
+    async def ask(requests):
+        """Return the replies, and the round trips and model runs that they took."""
         batcher = Batcher(engine.answer, max_queue=256)
-        calls.clear()
-        return await asyncio.gather(
-            *(batcher.submit([question], question.cost) for question in questions)
-        )
+        proxy.round_trips = 0
+        runs.clear()
+        replies = await asyncio.gather(*(batcher.submit([one], one.cost) for one in requests))
+        return replies, proxy.round_trips, len(runs)
 
-    asyncio.run(ask([Recommend("u1")]))
-    alone = list(calls)
-    questions = [Recommend(f"u{n}") for n in range(1, 63)]
-    replies = asyncio.run(ask([*questions, Score(["u1"], ["p1"]), Recommend(filter=["bad"])]))
-    assert calls == alone
-    assert alone.count("read") == 1
-    assert [reply["user"] for [reply] in replies[:62]] == [q.user for q in questions]
+    _, namespace = new_store("redis")
+    users = [f"u{n}" for n in range(1, 63)]
+    requests = [*map(Recommend, users), Score(["u1"], ["p1"]), Recommend(filter=["bad"])]
+    with Store(f"redis://127.0.0.1:{proxy.server_address[1]}/0", namespace) as store:
+        store.releases.publish(shop_bundle)
+        with engine_on(store, "cpu") as engine:
+            _, trips_alone, runs_alone = asyncio.run(ask([Recommend("u1")]))
+            replies, trips_together, runs_together = asyncio.run(ask(requests))
+    assert (trips_alone, trips_together) == (1, 1)
+    assert runs_together == runs_alone > 0
+    assert [reply["user"] for [reply] in replies[:62]] == users
     assert isinstance(replies[-1][0], InputError)
 
 
@@ -45,7 +86,7 @@ def test_a_full_queue_sheds_and_then_recovers(engine):
     busy = threading.Event()
 
     async def flood():
-        batcher = Batcher(lambda asked: busy.wait() and engine.answer(asked), max_queue=3)
+        batcher = Batcher(lambda requests: busy.wait() and engine.answer(requests), max_queue=3)
         queued = [batcher.submit([Recommend("u1")], 1) for _ in range(3)]
         with pytest.raises(UnavailableError, match="overloaded"):
             batcher.submit([Recommend("u1")], 1)

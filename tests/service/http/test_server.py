@@ -116,10 +116,10 @@ def test_keys_and_the_log(serve_shop):
                 server.http.request(m, p, json=body, headers=headers) for m, p, body in calls
             ]
             assert [reply.status_code for reply in replies] == statuses
-        token = replies[-1].headers["X-Request-ID"]
-        log = eventually(lambda: token in (text := server.log.read_text()) and text)
+        request_id = replies[-1].headers["X-Request-ID"]
+        log = eventually(lambda: request_id in (text := server.log.read_text()) and text)
     assert "secret" not in log
-    [line] = [json.loads(line) for line in log.splitlines() if f'"{token}"' in line]
+    [line] = [json.loads(line) for line in log.splitlines() if f'"{request_id}"' in line]
     assert (line["route"], line["status"]) == ("/users/{user}", 200)
 
 
