@@ -39,8 +39,8 @@ def main() -> None:
         card = loaded.gpu or GpuSearch(engine.runtime, side.vectors)
         table = (side.vectors * side.vector_steps) @ side.rotation.T
         vectors, seen = table[:_BATCH].copy(), list(np.arange(_BATCH)[:, None])
-        coded, bias = loaded.catalogue.vectors.coded(vectors), loaded.search_bias(True)
-        queries = Queries(coded, bias, [None] * _BATCH, seen, [10] * _BATCH)
+        projected, bias = loaded.catalogue.vectors.project(vectors), loaded.search_bias(True)
+        queries = Queries(projected, bias, [None] * _BATCH, seen, [10] * _BATCH)
         items = torch.tensor(table, device=given.device)
 
         def with_torch() -> object:

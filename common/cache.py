@@ -11,7 +11,7 @@ _MIN_ENTRIES = 8
 
 
 class Cache:
-    """Not lru_cache: its cycle with an instance would keep each outdated copy until a full GC."""
+    """Unlike `lru_cache` on a method, it forms no cycle that would keep an outdated owner alive."""
 
     def __init__(self, max_bytes: int = 32 << 20) -> None:
         self._max_bytes = max_bytes

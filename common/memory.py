@@ -9,7 +9,7 @@ _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def keep_freed_memory(mebibytes: int) -> None:
-    """Or the large arrays of each batch are returned, and faulted in again by the next."""
+    """Keep this much freed memory, so that each batch need not fault its arrays in again."""
     if _libc:
         for size in (32, mebibytes):  # Older versions refuse more than the first.
             _libc.mallopt(_MMAP_THRESHOLD, min(size, 128) * _MIB)

@@ -1,4 +1,4 @@
-"""Answers from a copy of a bundle's files, for jobs that have no store and so no live data."""
+"""An engine on a bundle, for jobs that have no store and therefore no live data."""
 
 import bisect
 import shutil
@@ -27,12 +27,12 @@ class BundleEngine(Engine):
         self, bundle: Bundle, device: Device = "auto", seen_days: float | None = None
     ) -> None:
         self._seen_days, runtime = seen_days, Runtime(device)
-        # The files are mapped, so they must be copies that nobody can write over. A map outlasts
-        # its file's name.
+        # Overwriting a memory-mapped file would crash us, so we map a private copy. The maps stay
+        # valid after the copy is deleted.
         with tempfile.TemporaryDirectory(prefix="kni-", ignore_cleanup_errors=True) as scratch:
-            own = Bundle(shutil.copytree(bundle.path, Path(scratch, "copy")), bundle.manifest)
-            self._users, side = own.users(), ItemSide.load(own.path / ITEM_SIDE)
-            self._loaded = LoadedRelease(_Unpublished(own), side, runtime)
+            copy = Bundle(shutil.copytree(bundle.path, Path(scratch, "copy")), bundle.manifest)
+            self._users, side = copy.users(), ItemSide.load(copy.path / ITEM_SIDE)
+            self._loaded = LoadedRelease(_Unpublished(copy), side, runtime)
 
     @property
     def loaded(self) -> LoadedRelease:

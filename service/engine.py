@@ -1,4 +1,8 @@
-"""One batch of requests to one release: read the users, run the head, answer each."""
+"""The engine behind HTTP, batch jobs, evaluation and the Python API.
+
+A batch of requests costs one read of its users and one run of the head. Each handler then answers
+all the requests of its kind.
+"""
 
 import time
 from abc import ABC, abstractmethod
@@ -10,7 +14,7 @@ from ..store.live.records import CLICK, LiveRecord
 from ..store.store import UserRecords
 from .handlers.browse import describe, find_items, history
 from .handlers.explain import explain
-from .handlers.recommend import lists, recommend
+from .handlers.recommend import recommend, recommend_in_columns
 from .handlers.score import score
 from .handlers.similar import similar
 from .release.loaded import LoadedRelease
@@ -31,12 +35,9 @@ from .scoring.scorer import Scorer
 Reply = Any
 """The dictionary from `replies` that answers a kind of request."""
 
-_Visitor = tuple[str | None, tuple[str, ...]]
-"""A user, or nobody, with the history that came in the request."""
-
 
 class Engine(ABC):
-    """An engine, on a store or on a bundle."""
+    """Answers requests from a store (`StoreEngine`) or from a bundle (`BundleEngine`)."""
 
     @property
     @abstractmethod
@@ -45,32 +46,34 @@ class Engine(ABC):
 
     @abstractmethod
     def answer(self, requests: Sequence[Request]) -> list[Reply | KniError]:
-        """A refused request does not fail the others."""
+        """A reply or an error for each request, in order. One error does not fail the others."""
 
     @abstractmethod
     def user_pages(self) -> Iterator[list[str]]:
-        """Every user who is known, once each. One release serves all those of a page."""
+        """Every known user, once each. All the users of a page are served by the same release."""
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
-        """As `answer`, but raises the first refusal."""
-        replies: list[Reply] = []
-        for reply in self.answer(requests):
+        """Like `answer`, but raises the first error."""
+        replies = self.answer(requests)
+        for reply in replies:
             if isinstance(reply, KniError):
                 raise reply
-            replies.append(reply)
         return replies
 
 
 class RequestBatch:
+    """Requests to one release. Each distinct user and inline history gets one row of a Scorer."""
+
     def __init__(self, requests: Sequence[Request]) -> None:
-        self._row_of: dict[_Visitor, int] = {}
-        self._asked = [(request, self._rows(request)) for request in requests]
+        self._row_of: dict[tuple[str | None, tuple[str, ...]], int] = {}
+        self._requests = [(request, self._rows(request)) for request in requests]
         self.users = [user for user, _ in self._row_of if user is not None]
         """The users whose records `answer` needs."""
 
     def answer(
         self, loaded: LoadedRelease, found: Sequence[UserRecords], seen_days: float | None
     ) -> list[Reply | KniError]:
+        """`found` holds the records of `users`, in the same order."""
         stored = iter(found)
         records = [
             _with_history(UserRecords() if user is None else next(stored), liked)
@@ -78,10 +81,10 @@ class RequestBatch:
         ]
         scorer = Scorer(loaded, StoredHistories(records, loaded))
         kinds: dict[type[Request], list[tuple[Any, list[int]]]] = {}
-        for asked in self._asked:
-            kinds.setdefault(type(asked[0]), []).append(asked)
-        replies = {kind: iter(_answers(scorer, asked, seen_days)) for kind, asked in kinds.items()}
-        return [next(replies[type(request)]) for request, _ in self._asked]
+        for entry in self._requests:
+            kinds.setdefault(type(entry[0]), []).append(entry)
+        replies = {kind: iter(_handle(scorer, batch, seen_days)) for kind, batch in kinds.items()}
+        return [next(replies[type(request)]) for request, _ in self._requests]
 
     def _rows(self, request: Request) -> list[int]:
         row_of = self._row_of
@@ -90,24 +93,24 @@ class RequestBatch:
         return [row_of.setdefault((user, ()), len(row_of)) for user in request.users]
 
 
-def _answers(
-    scorer: Scorer, asked: Sequence[tuple[Any, list[int]]], seen_days: float | None
+def _handle(
+    scorer: Scorer, batch: Sequence[tuple[Any, list[int]]], seen_days: float | None
 ) -> Sequence[Reply | KniError]:
-    """For requests of one kind."""
-    match asked[0][0]:
+    """Answer requests of one kind, each with its rows of the scorer."""
+    match batch[0][0]:
         case Recommend():
-            return recommend(scorer, [(request, rows[0]) for request, rows in asked], seen_days)
+            return recommend(scorer, [(request, rows[0]) for request, rows in batch], seen_days)
         case BatchRecommend():
-            return [lists(scorer, request, rows, seen_days) for request, rows in asked]
+            return [recommend_in_columns(scorer, *entry, seen_days) for entry in batch]
         case Score():
-            return score(scorer, asked)
+            return score(scorer, batch)
         case Similar():
-            return similar(scorer.loaded, [request for request, _ in asked])
+            return similar(scorer.loaded, [request for request, _ in batch])
         case _:
-            return [_answer(scorer, request, rows) for request, rows in asked]
+            return [_handle_one(scorer, request, rows) for request, rows in batch]
 
 
-def _answer(
+def _handle_one(
     scorer: Scorer, request: Explain | History | Describe | FindItems, rows: list[int]
 ) -> Reply | KniError:
     try:

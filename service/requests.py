@@ -1,4 +1,4 @@
-"""What the engine can be asked. HTTP, batch jobs and the Python API all ask these."""
+"""The requests that the engine answers. HTTP, batch jobs and the Python API all use these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

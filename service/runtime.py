@@ -54,7 +54,7 @@ class Runtime:
         self.device: Literal["cpu", "cuda"] = "cpu" if obstacle else "cuda"
 
     def session(self, model: bytes, **constants: NDArray[Any]) -> Session:
-        """Large `constants` go beside the model, since a session keeps the model's bytes too."""
+        """Open a graph. Large `constants` are passed separately, to avoid a second copy."""
         return Session(self._checked(model, constants), {})
 
     def head(self, model: bytes) -> Session:
@@ -68,12 +68,12 @@ class Runtime:
         return session
 
     def resident(self, table: NDArray[Any]) -> Any:
-        """The table where the runs happen: copied to the card once, or left where it is."""
+        """The table where the runs happen: copied to the GPU once, or left where it is."""
         return onnxruntime.OrtValue.ortvalue_from_numpy(table, self.device, 0)
 
 
 def available_cpus() -> int:
-    """The processors that we may use. ONNX Runtime would count the host's, even in a container."""
+    """The CPUs that we may use. ONNX Runtime would count the host's, even in a container."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(OSError, ValueError):  # No cgroup, or a quota of "max".
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -87,7 +87,7 @@ def _open(model: bytes, device: str, threads: int, constants: Mapping[str, NDArr
     options.add_external_initializers(list(constants), values)
     options.intra_op_num_threads = threads
     options.log_severity_level = _ERRORS_ONLY
-    # Spinning threads would take the processor from the one that parses requests.
+    # Spinning threads would take the CPU from the one that parses requests.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # An arena keeps the most that its session ever used, and a large catalogue has many sessions.
     options.enable_cpu_mem_arena = False
@@ -107,7 +107,7 @@ def _cuda_obstacle() -> str | None:
     except OSError:
         return "there is no NVIDIA driver"
     if driver.cuInit(0) != 0:
-        return "the NVIDIA driver finds no card"
+        return "the NVIDIA driver finds no GPU"
     onnxruntime.preload_dlls()
     probe = graph("probe (float[1] x) => (float[1] y) { y = Neg(x) }")
     if _CUDA not in _open(probe, "cuda", 1, {}).get_providers():

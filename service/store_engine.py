@@ -2,10 +2,8 @@
 
 import tempfile
 import time
-import zlib
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..common.errors import KniError, UnavailableError
@@ -14,40 +12,17 @@ from ..store.live.events import Event
 from ..store.live.records import liked_from
 from ..store.store import Store
 from .engine import Engine, Reply, RequestBatch
+from .handlers.recommend import retrieval_cost
+from .release.active import ActiveReleases
 from .release.loaded import LoadedRelease
 from .release.sync import ReleaseSync, clear_cache
 from .release.usage import UsageBuffer
-from .requests import COST_OF_SHARED_SCAN, BatchRecommend, Recommend, Request
+from .requests import Recommend, Request
 from .runtime import Device, Runtime
-
-# A search through this many items is about as much work as scoring one.
-_ITEMS_PER_COST = 250
-
-
-@dataclass(frozen=True)
-class ActiveReleases:
-    """The releases that serve. It is swapped whole, so that no answer mixes two releases."""
-
-    live: ReleaseSync
-    canary: ReleaseSync | None
-    canary_percent: float
-
-    @property
-    def syncs(self) -> list[ReleaseSync]:
-        return [self.live, self.canary] if self.canary else [self.live]
-
-    def serving(self, request: Request) -> ReleaseSync:
-        users = set(request.users[:1] if isinstance(request, BatchRecommend) else request.users)
-        if self.canary and len(users) == 1:
-            # Salted with the bundle's age, so that the same users do not try every canary.
-            salted = f"{self.canary.release.manifest.created}{users.pop()}"
-            if zlib.crc32(salted.encode()) % 10_000 < self.canary_percent * 100:
-                return self.canary
-        return self.live
 
 
 class StoreEngine(Engine):
-    """Safe to share between threads. `refresh` loads the releases, and follows the store."""
+    """It is thread-safe. Call `refresh` to load the releases, and again to keep up with them."""
 
     def __init__(
         self, store: Store, runtime: Runtime, cache: Path, seen_days: float | None = None
@@ -57,7 +32,7 @@ class StoreEngine(Engine):
         self.runtime = runtime
         self.usage = UsageBuffer()
         self.time_read: Callable[[float], None] = lambda _: None
-        """Told how many seconds each read of the store took."""
+        """Called with how many seconds each read of the store took."""
         self._cache = cache
         self._seen_days = seen_days
         self._active: ActiveReleases | None = None
@@ -77,7 +52,6 @@ class StoreEngine(Engine):
         return self.active.live.loaded
 
     def answer(self, requests: Sequence[Request]) -> list[Reply | KniError]:
-        """One store read for each release."""
         active = self.active
         if active.canary is None:
             return self._answer(active.live, requests)
@@ -89,14 +63,10 @@ class StoreEngine(Engine):
         return [next(replies[sync]) for sync in chosen]
 
     def cost(self, request: Request) -> int:
-        """Roughly its work, with that of a search through the whole catalogue if it needs one."""
-        if not (isinstance(request, Recommend) and self.ready):
-            return request.cost
-        loaded = self.loaded
-        plain = not (request.filter or request.diversity)
-        if plain and loaded.index and request.offset + request.k <= loaded.index.depth:
-            return request.cost
-        return request.cost + min(len(loaded.catalogue) // _ITEMS_PER_COST, COST_OF_SHARED_SCAN)
+        """A request's work, counted in items scored, including any scan of the catalogue."""
+        if isinstance(request, Recommend) and self.ready:
+            return request.cost + retrieval_cost(self.loaded, request)
+        return request.cost
 
     def user_pages(self) -> Iterator[list[str]]:
         active = self.active
@@ -104,7 +74,7 @@ class StoreEngine(Engine):
             chosen = [active.serving(Recommend(user)) for user in page]
             for sync in active.syncs:
                 yield [user for user, own in zip(page, chosen, strict=True) if own is sync]
-            self.share()  # So that the release is not pruned under a long job.
+            self.flush_usage()  # The heartbeat keeps a long job's release from being pruned.
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
         """Store events; count those that were new, and return the likes among them."""
@@ -120,7 +90,7 @@ class StoreEngine(Engine):
         self.usage.add_likes(likes, firsts.values())
         return len(stored), likes
 
-    def share(self) -> None:
+    def flush_usage(self) -> None:
         """Tell the store what was served and liked here, and which releases are still needed."""
         syncs = self._active.syncs if self._active else []
         self.usage.flush(self.store, {sync.release.id for sync in syncs})
@@ -132,7 +102,7 @@ class StoreEngine(Engine):
         if pointer.live:
             live = held.get(pointer.live) or self._load(pointer.live)
             canary = held.get(pointer.canary or "")
-            # The live release first, so that a canary that fails to load holds nothing up.
+            # The live release is swapped in first, in case the canary fails to load.
             self._active = ActiveReleases(live, canary, pointer.canary_percent if canary else 0.0)
             if pointer.canary and not canary:
                 self._active = ActiveReleases(

@@ -12,7 +12,7 @@ import orjson
 from ..common.errors import InputError
 from ..common.files import drafted
 from .releases.release import Release
-from .store import ArchiveMark, Store
+from .store import ArchiveCursor, Store
 
 EXPORT_FORMAT = 1
 
@@ -61,7 +61,7 @@ def archive(store: Store, folder: Path, retention_days: float | None = None) -> 
         return Archived()
 
     now = int(time.time() * 1000)
-    former = store.archive_mark()
+    former = store.archive_cursor()
     # The folder alone proves nothing: the store may have been restored, or may be another.
     if former and runs and former.latest == runs[-1] <= now:
         first, since = former.first, former.latest / 1000 - _OVERLAP_SECONDS
@@ -69,7 +69,7 @@ def archive(store: Store, folder: Path, retention_days: float | None = None) -> 
         first, since = now, 0.0
     file = folder / f"events-{store.namespace}-{now}.jsonl"
     lines = export_to_file(store, file, since)
-    store.move_archive_mark(former, ArchiveMark(first=first, latest=now))
+    store.move_archive_cursor(former, ArchiveCursor(first=first, latest=now))
 
     trimmed, held_back = 0, False
     if retention_days is not None:

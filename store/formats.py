@@ -1,4 +1,4 @@
-"""What the stored formats share."""
+"""Version checks and hashes that the stored formats share."""
 
 import hashlib
 from collections.abc import Iterable
@@ -25,5 +25,5 @@ def id_hashes(items: Iterable[str]) -> NDArray[np.uint64]:
 
 
 def user_tag(user: str) -> str:
-    """Stands for a user in keys. The braces put all of those in one slot of a Redis Cluster."""
+    """Stands for a user in keys. The braces put all their keys in one Redis Cluster slot."""
     return f"{{{digest(user)}}}"

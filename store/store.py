@@ -23,14 +23,14 @@ from .releases.release import Release
 UNUSED_WARNING = "the store has no release or event; check --store and --namespace"
 
 _TRENDING_ENTRIES = 10_000
-_ARCHIVE_MARK = "archived"
-_MARK_FORMAT = 1
+_ARCHIVE_CURSOR = "archived"
+_CURSOR_FORMAT = 1
 
 
-class ArchiveMark(BaseModel):
+class ArchiveCursor(BaseModel):
     """The unbroken run of archive files that holds this store's events, by their times."""
 
-    format: int = _MARK_FORMAT
+    format: int = _CURSOR_FORMAT
     first: int
     latest: int
 
@@ -57,7 +57,7 @@ class Store:
         *,
         create: bool = True,
     ) -> None:
-        """`timeout` is how many seconds of silence from Redis to bear, unless the URL says."""
+        """`timeout` is how many seconds to wait for Redis, unless the URL sets it."""
         self._backend = connect(url, namespace, timeout, create=create)
         self.location = self._backend.location
         self.namespace = namespace
@@ -104,18 +104,18 @@ class Store:
         if not self.is_used():
             raise InputError(UNUSED_WARNING)
 
-    def archive_mark(self) -> ArchiveMark | None:
-        return _parse_mark(self._backend.get([_ARCHIVE_MARK])[0])
+    def archive_cursor(self) -> ArchiveCursor | None:
+        return _parse_cursor(self._backend.get([_ARCHIVE_CURSOR])[0])
 
-    def move_archive_mark(self, former: ArchiveMark | None, mark: ArchiveMark) -> None:
+    def move_archive_cursor(self, former: ArchiveCursor | None, cursor: ArchiveCursor) -> None:
         def move(value: bytes | None) -> Writes:
-            if _parse_mark(value) != former:
+            if _parse_cursor(value) != former:
                 raise UnavailableError(
                     "the store was restored, emptied or archived meanwhile; archive it again"
                 )
-            return {_ARCHIVE_MARK: mark.model_dump_json().encode()}
+            return {_ARCHIVE_CURSOR: cursor.model_dump_json().encode()}
 
-        update(self._backend, _ARCHIVE_MARK, move, even_if_full=True)
+        update(self._backend, _ARCHIVE_CURSOR, move, even_if_full=True)
 
     def trained_users(self, release: Release, start: str = "") -> Iterator[list[str]]:
         """Pages of the release's users in order, from `start` on, without the erased."""
@@ -134,7 +134,7 @@ class Store:
 
     def erase(self, user: str) -> None:
         self.events.erase(user)
-        # The mark above is what protects the user; this removes the data itself.
+        # The tombstone above is what protects the user; this removes the data itself.
         kept = self.releases.pointer().releases
         self._backend.delete([self.releases[name].user_key(user_tag(user)) for name in kept])
 
@@ -145,11 +145,11 @@ class Store:
         self.catalogue.append(changes)
 
 
-def _parse_mark(value: bytes | None) -> ArchiveMark | None:
+def _parse_cursor(value: bytes | None) -> ArchiveCursor | None:
     if value is None:
         return None
-    require_format(orjson.loads(value)["format"], _MARK_FORMAT, "an archive mark")
-    return ArchiveMark.model_validate_json(value)
+    require_format(orjson.loads(value)["format"], _CURSOR_FORMAT, "an archive cursor")
+    return ArchiveCursor.model_validate_json(value)
 
 
 def _user_records(trained: bytes | None, live: bytes | None) -> UserRecords:

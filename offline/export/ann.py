@@ -23,7 +23,7 @@ def index_for(predictor: Predictor) -> tuple[NDArray[Any], Indexing] | None:
     graph, seed = predictor.graph, predictor.model.settings.seed
     if graph.items <= EXACT_UP_TO or predictor.model.reranker:
         return None
-    from ...service.search.ann import Index, build_index  # FAISS is slow to import.
+    from ...service.search.ann import AnnIndex, build_index  # FAISS is slow to import.
 
     vectors, bias = predictor.tables.vectors.cpu().numpy(), predictor.bias.cpu().numpy()
     serialised = build_index(vectors, bias, seed)
@@ -32,7 +32,7 @@ def index_for(predictor: Predictor) -> tuple[NDArray[Any], Indexing] | None:
     seen = graph.seen.take(users)
     excluded = np.split(seen.members, seen.starts[1:-1])
     for probes in _PROBES:
-        picked = Index(serialised, probes, torch.get_num_threads()).candidates(queries, excluded)
+        picked = AnnIndex(serialised, probes, torch.get_num_threads()).candidates(queries, excluded)
         # A user for whom it finds too few gets the exact search, which is right but slow.
         answered = picked[:, 0] >= 0
         found = (exact[:, :, None] == picked[:, None, :]).any(axis=2)[answered]

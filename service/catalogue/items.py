@@ -23,8 +23,8 @@ _PEERS_PER_FACT = 256
 
 
 @dataclass(frozen=True)
-class Centre:
-    """The mean of the trained items that share one fact, which stands for it in a new item."""
+class Centroid:
+    """The mean of the trained items that share one fact, which stands in for it in new items."""
 
     node: int
     weight: float
@@ -45,17 +45,17 @@ class Catalogue:
         self.visible[side.hidden] = False
         self.id_index = IdIndex(side.id_hashes)
         self._added_facts: dict[int, dict[str, list[str]]] = {}
-        self._centres: dict[tuple[str, str], Centre] = {}
+        self._centroids: dict[tuple[str, str], Centroid] = {}
 
     def __len__(self) -> int:
         return len(self.visible)
 
     def positions(self, items: Iterable[str]) -> NDArray[np.int32]:
-        """-1 for an unknown item."""
+        """The position of each id, or -1 if it is unknown."""
         return self.id_index.positions(id_hashes(items))
 
     def visible_positions(self, items: Iterable[str]) -> NDArray[np.int32]:
-        """-1 for an unknown or hidden item."""
+        """The position of each id, or -1 if it is unknown or hidden."""
         positions = self.positions(items)
         return np.where(self.visible[positions], positions, np.int32(-1))
 
@@ -91,13 +91,13 @@ class Catalogue:
             changed._place(position)
         return changed
 
-    def centres(self, position: int) -> list[tuple[float, Centre]]:
+    def centroids(self, position: int) -> list[tuple[float, Centroid]]:
         """What a new item's vector is made of: each of its facts in the graph, and its share."""
         attributes = self._added_facts.get(position, {})
         facts = sorted({(name, value) for name, values in attributes.items() for value in values})
-        centres = [centre for fact in facts if (centre := self._centre(*fact))]
-        total = sum(centre.weight for centre in centres)
-        return [(centre.weight / total, centre) for centre in centres]
+        centroids = [centroid for fact in facts if (centroid := self._centroid(*fact))]
+        total = sum(centroid.weight for centroid in centroids)
+        return [(centroid.weight / total, centroid) for centroid in centroids]
 
     def _grown(self, items: Sequence[str]) -> "Catalogue":
         new = list(dict.fromkeys(itertools.compress(items, self.positions(items) < 0)))
@@ -113,23 +113,23 @@ class Catalogue:
         return grown
 
     def _place(self, position: int) -> None:
-        centres = self.centres(position)
-        self.vectors[position] = sum(share * c.vector for share, c in centres)
-        self.history_vectors[position] = sum(share * c.history_vector for share, c in centres)
+        centroids = self.centroids(position)
+        self.vectors[position] = sum(share * c.vector for share, c in centroids)
+        self.history_vectors[position] = sum(share * c.history_vector for share, c in centroids)
 
-    def _centre(self, name: str, value: str) -> Centre | None:
-        if (name, value) not in self._centres:
+    def _centroid(self, name: str, value: str) -> Centroid | None:
+        if (name, value) not in self._centroids:
             column = self.attributes.trained.get(name)
             code = column.codes.get(value) if column else None
             if column is None or code is None or column.attribute.nodes[code] < 0:
                 return None
             peers = column.attribute.items[column.attribute.codes == code]
             sample = peers[:: -(-len(peers) // _PEERS_PER_FACT)]
-            self._centres[name, value] = Centre(
+            self._centroids[name, value] = Centroid(
                 node=int(column.attribute.nodes[code]),
                 # A fact that few items share says more about each of them.
                 weight=float(np.log1p(self.trained_size / len(peers))),
                 vector=self.vectors[sample].mean(axis=0),
                 history_vector=self.history_vectors[sample].mean(axis=0, dtype=np.float32),
             )
-        return self._centres[name, value]
+        return self._centroids[name, value]

@@ -1,4 +1,4 @@
-"""Rows by position. Those of the release are never copied, so that workers can share them."""
+"""Tables with a row for each item. Trained rows are never copied, so workers can share them."""
 
 import copy
 import functools
@@ -36,7 +36,7 @@ class RowTable:
 class Vectors(RowTable):
     """Holds fixed-point codes, and takes and gives floats.
 
-    `vecdot` stands where a matrix product would, since it sums in one order whatever the batch.
+    It uses `vecdot` in place of a matrix product, because that sums in the same order in any batch.
     """
 
     def __init__(self, fixed: FixedPoint) -> None:
@@ -53,25 +53,25 @@ class Vectors(RowTable):
         super().__setitem__(position, np.rint(rotated / self._steps))
 
     def rotated(self, positions: NDArray[np.integer]) -> NDArray[np.float32]:
-        """Cheaper than the vectors themselves, and at the same lengths and angles."""
+        """[items, dim] with the vectors' lengths and angles, and cheaper than the vectors."""
         return super().__getitem__(positions) * self._steps
 
     def norms(self) -> NDArray[np.float32]:
         return np.concatenate([self._trained_norms(), _norms(self.added, self._steps)])
 
-    def coded(self, queries: NDArray[np.float32]) -> NDArray[np.float32]:
-        """Queries whose products with the codes are those of the given ones with the vectors."""
+    def project(self, queries: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Transform [queries, dim] so that projected · codes equals query · vector."""
         return np.vecdot(queries[:, None], self._coding)
 
     def products(
-        self, positions: NDArray[np.integer], coded: NDArray[np.float32], rows: NDArray[np.intp]
+        self, positions: NDArray[np.integer], projected: NDArray[np.float32], rows: NDArray[np.intp]
     ) -> NDArray[np.float32]:
-        """The inner product of each pair of an item and a coded query."""
+        """The inner product of each item with its row of `projected`. The others are [pairs]."""
         products = np.empty(len(positions), np.float32)
         for start in range(0, len(positions), _ROWS_PER_STEP):
             part = slice(start, start + _ROWS_PER_STEP)
             codes = super().__getitem__(positions[part]).astype(np.float32)
-            np.vecdot(codes, coded.take(rows[part], axis=0), out=products[part])
+            np.vecdot(codes, projected.take(rows[part], axis=0), out=products[part])
         return products
 
 

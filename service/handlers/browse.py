@@ -1,35 +1,35 @@
 """Look-ups for people: a user's history, and items."""
 
 import itertools
-from typing import Any
 
 from ..release.loaded import LoadedRelease
+from ..replies import ItemDetails, Items, UserHistory
 from ..requests import Describe, FindItems, History
 from ..scoring.scorer import Scorer
 
 
-def history(scorer: Scorer, request: History, row: int) -> dict[str, Any]:
+def history(scorer: Scorer, request: History, row: int) -> UserHistory:
     catalogue = scorer.loaded.catalogue
     entries = [entry for entry in scorer.histories.entries(row) if catalogue.visible[entry[0]]]
     return {
-        "user": request.user,
+        "user": request.user or "",
         "known": scorer.histories.records[row].known,
         "total": len(entries),
         "items": [
-            catalogue.describe(item) | {"liked": liked} for item, liked in entries[: request.limit]
+            {**catalogue.describe(item), "liked": liked} for item, liked in entries[: request.limit]
         ],
     }
 
 
-def describe(loaded: LoadedRelease, request: Describe) -> dict[str, Any]:
+def describe(loaded: LoadedRelease, request: Describe) -> ItemDetails:
     position = loaded.catalogue.require(request.item)
     attributes: dict[str, list[str]] = {}
     for name, value, _ in loaded.catalogue.attributes.facts(position):
         attributes.setdefault(name, []).append(value)
-    return loaded.catalogue.describe(position) | {"attributes": attributes}
+    return {**loaded.catalogue.describe(position), "attributes": attributes}
 
 
-def find_items(loaded: LoadedRelease, request: FindItems) -> dict[str, Any]:
+def find_items(loaded: LoadedRelease, request: FindItems) -> Items:
     catalogue, text = loaded.catalogue, request.text.casefold()
     matches = (
         position

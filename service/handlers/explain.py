@@ -1,30 +1,29 @@
 """Why an item has its score: the paper's interaction matrix, and the graph paths behind it."""
 
 import re
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..catalogue.items import Catalogue
+from ..replies import Explanation, Neighbour, Reason, SharedFact
 from ..requests import Explain
 from ..scoring.attention_paths import attention_paths
 from ..scoring.contributions import UNNAMED, WHOLE_ITEM, Matrix, contributions
 from ..scoring.scorer import Scorer, probability
 
 _REASONS = 5
-# The ids of Freebase, Wikidata and numbered entities, and links.
+# This matches Freebase and Wikidata ids, numbered entities and URLs, which people cannot read.
 _OPAQUE = re.compile(r"/?[mg][./]\w+|[eQ]\d+|https?://\S+")
 
 
-def explain(scorer: Scorer, request: Explain, row: int) -> dict[str, Any]:
+def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
     catalogue = scorer.loaded.catalogue
     item = catalogue.require(request.item)
-    personal = scorer.histories.personal[row]
     matrix = contributions(scorer, row, item)
 
     facts = _graph_facts(catalogue, item)
-    labels: dict[int, dict[str, Any]] = {
+    labels: dict[int, Neighbour] = {
         node: {"kind": "entity", "relation": relation, "value": value}
         if node >= catalogue.trained_size
         else {"kind": "item", **catalogue.describe(node)}
@@ -44,12 +43,14 @@ def explain(scorer: Scorer, request: Explain, row: int) -> dict[str, Any]:
         **catalogue.describe(item),
         "score": float(probability(logits)[0]),
         "logit": float(logits[0]),
-        "source": "personal" if personal else "popular",
+        "source": scorer.source(row),
         "reasons": _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0)),
         "paths": attention_paths(scorer, row, item, labels),
         "rows": [
-            {"kind": "user"} if own == UNNAMED else {"kind": "item", **catalogue.describe(own)}
-            for own in liked
+            {"kind": "user"}
+            if position == UNNAMED
+            else {"kind": "item", **catalogue.describe(position)}
+            for position in liked
         ],
         "columns": [labels.get(node, {"kind": "other"}) for node in nodes],
         "contributions": cells.tolist(),
@@ -79,7 +80,7 @@ def _graph_facts(catalogue: Catalogue, item: int) -> dict[int, tuple[str, str]]:
 
 def _reasons(
     catalogue: Catalogue, item: int, facts: dict[int, tuple[str, str]], matrix: Matrix
-) -> list[dict[str, Any]]:
+) -> list[Reason]:
     totals = matrix.cells.sum(axis=1)
     rows = [
         row
@@ -87,16 +88,16 @@ def _reasons(
         if totals[row] > 0 and matrix.liked[row] not in (UNNAMED, item)
     ]
     target = _name(catalogue, item)
-    reasons: list[dict[str, Any]] = []
+    reasons: list[Reason] = []
     for row in rows[:_REASONS]:
         liked = matrix.liked[row]
         by_node = dict(zip(matrix.nodes, matrix.cells[row].tolist(), strict=True))
-        shared = [
+        shared: list[SharedFact] = [
             {"relation": relation, "value": value, "contribution": by_node.get(node)}
             for node, (relation, value) in _graph_facts(catalogue, liked).items()
             if node in facts
         ]
-        shared.sort(key=lambda fact: -float(fact["contribution"] or 0))
+        shared.sort(key=lambda fact: -(fact["contribution"] or 0))
         link = facts[liked][0] if liked in facts and liked < catalogue.trained_size else None
         if link is not None:
             clause = f"is linked to {target} by {_in_words(link)}"
@@ -116,8 +117,8 @@ def _reasons(
     return reasons
 
 
-def _shared_in_words(shared: list[dict[str, Any]]) -> str:
-    """The largest shared fact that a person can read; failing that, its relation alone."""
+def _shared_in_words(shared: list[SharedFact]) -> str:
+    """Name the strongest shared fact that is readable, or else only its relation."""
     for fact in shared:
         if not _OPAQUE.fullmatch(fact["value"]):
             return f"its {_in_words(fact['relation'])} ({fact['value']})"

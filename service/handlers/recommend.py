@@ -1,4 +1,8 @@
-"""Top-N lists, for all the requests of a batch at once."""
+"""Top-N lists.
+
+A second stage and diversity reorder the ranking within tiers of RERANK_DEPTH items. The tiers do
+not depend on the page that is requested, so pages never overlap.
+"""
 
 import time
 from collections.abc import Sequence
@@ -9,46 +13,60 @@ from numpy.typing import NDArray
 
 from ...common.errors import InputError
 from ...common.head_inputs import RERANK_DEPTH
-from ..requests import BatchRecommend, Recommend
-from ..scoring.retrieval import NOTHING, Search, fill
+from ..release.loaded import LoadedRelease
+from ..replies import ListSource, RankedColumns, RankedList, ScoredItem
+from ..requests import COST_OF_SHARED_SCAN, BatchRecommend, Recommend
+from ..scoring.retrieval import NOTHING, Search, retrieve
 from ..scoring.scorer import Scorer, probability
 from ..search.top_k import Ranking
 
+# Scanning this many items is about as much work as scoring one.
+_ITEMS_PER_COST = 250
+
 
 def recommend(
-    scorer: Scorer, asked: Sequence[tuple[Recommend, int]], seen_days: float | None
-) -> list[dict[str, Any] | InputError]:
+    scorer: Scorer, batch: Sequence[tuple[Recommend, int]], seen_days: float | None
+) -> list[RankedList | InputError]:
     """Answer each request for its row of the scorer."""
-    pages, refusals = _pages(scorer, asked, seen_days)
-    entries = [
+    pages, errors = _pages(scorer, batch, seen_days)
+    entries: list[ScoredItem] = [
         {"item": item, "score": score, "title": title}
         for item, score, title in zip(*_columns(scorer, pages), strict=True)
     ]
-    replies: list[dict[str, Any] | InputError] = []
+    replies: list[RankedList | InputError] = []
     end, release = 0, scorer.loaded.release.id
-    for number, ((request, row), (items, _)) in enumerate(zip(asked, pages, strict=True)):
+    for number, ((request, row), (items, _)) in enumerate(zip(batch, pages, strict=True)):
         start, end = end, end + len(items)
-        own, source = entries[start:end], _source(scorer, row)
-        reply = {"user": request.user, "items": own, "source": source, "release": release}
-        replies.append(refusals.get(number, reply))
+        reply: RankedList = {
+            "user": request.user,
+            "items": entries[start:end],
+            "source": scorer.source(row),
+            "release": release,
+        }
+        replies.append(errors.get(number, reply))
     return replies
 
 
-def lists(
+def recommend_in_columns(
     scorer: Scorer, request: BatchRecommend, rows: Sequence[int], seen_days: float | None
-) -> dict[str, Any]:
-    """What `recommend` gives, without an object for each entry."""
+) -> RankedColumns:
+    """The same lists as `recommend` gives, without the cost of an object for each entry."""
     plain = Recommend(k=request.k)
     pages, _ = _pages(scorer, [(plain, row) for row in rows], seen_days)
-    return {
-        "lengths": [len(items) for items, _ in pages],
-        "sources": [_source(scorer, row) for row in rows],
-        **dict(zip(("items", "scores", "titles"), _columns(scorer, pages), strict=True)),
-    }
+    items, scores, titles = _columns(scorer, pages)
+    lengths = [len(page) for page, _ in pages]
+    sources: list[ListSource] = [scorer.source(row) for row in rows]
+    return RankedColumns(
+        lengths=lengths, sources=sources, items=items, scores=scores, titles=titles
+    )
 
 
-def _source(scorer: Scorer, row: int) -> str:
-    return "personal" if scorer.histories.personal[row] else "popular"
+def retrieval_cost(loaded: LoadedRelease, request: Recommend) -> int:
+    """The work of finding a request's candidates, assuming that any filter is a narrow one."""
+    depth = _depth(loaded, request)
+    if loaded.index and loaded.index.places(depth, 0.0 if request.filter else 1.0) == depth:
+        return 0
+    return min(len(loaded.catalogue) // _ITEMS_PER_COST, COST_OF_SHARED_SCAN)
 
 
 def _columns(
@@ -60,42 +78,47 @@ def _columns(
 
 
 def _pages(
-    scorer: Scorer, asked: Sequence[tuple[Recommend, int]], seen_days: float | None
+    scorer: Scorer, batch: Sequence[tuple[Recommend, int]], seen_days: float | None
 ) -> tuple[list[Ranking], dict[int, InputError]]:
-    """A page for each request, which is empty for those that are refused."""
+    """A page for each request, which is empty if it failed, and the errors by request number."""
     seen_since = None if seen_days is None else time.time() - seen_days * 86_400
     searches: list[Search] = []
-    whole: list[Search] = []
-    refusals: dict[int, InputError] = {}
-    for number, (request, row) in enumerate(asked):
+    open_ended: list[Search] = []
+    errors: dict[int, InputError] = {}
+    for number, (request, row) in enumerate(batch):
         try:
             search = _search_for(scorer, request, row, seen_since)
             if request.candidates is None:
-                whole.append(search)
+                open_ended.append(search)
             else:
                 search.ranking = _rank_candidates(scorer, request.candidates, search)
         except InputError as error:
-            refusals[number], search = error, Search(row, 0, (), NOTHING[0])
+            errors[number], search = error, Search(row, 0, (), NOTHING[0])
         searches.append(search)
-    fill(scorer, whole)
-    if scorer.loaded.manifest.reranker and whole:
-        _rerank(scorer, whole)
-    pairs = zip(asked, searches, strict=True)
-    return [_page(scorer, request, *search.ranking) for (request, _), search in pairs], refusals
+    retrieve(scorer, open_ended)
+    if scorer.loaded.manifest.reranker and open_ended:
+        _rerank(scorer, open_ended)
+    pairs = zip(batch, searches, strict=True)
+    return [_page(scorer, request, *search.ranking) for (request, _), search in pairs], errors
 
 
 def _search_for(scorer: Scorer, request: Recommend, row: int, seen_since: float | None) -> Search:
     filters = tuple(request.filter)
     if filters:
-        scorer.loaded.eligible(filters)  # A bad filter must fail its own request, not the batch.
+        scorer.loaded.eligible(filters)  # A bad filter must fail its extra request, not the batch.
     excluded = scorer.histories.seen(row, np.inf if request.include_seen else seen_since)
     if request.exclude:
         unwanted = scorer.loaded.catalogue.positions(request.exclude)
         excluded = np.union1d(excluded, unwanted[unwanted >= 0])
+    return Search(row, _depth(scorer.loaded, request), filters, excluded)
+
+
+def _depth(loaded: LoadedRelease, request: Recommend) -> int:
+    """How many items the first stage must retrieve."""
     depth = request.offset + request.k
-    if request.diversity or scorer.loaded.manifest.reranker:
-        depth = -(-depth // RERANK_DEPTH) * RERANK_DEPTH
-    return Search(row, depth, filters, excluded)
+    if request.diversity or loaded.manifest.reranker:
+        return -(-depth // RERANK_DEPTH) * RERANK_DEPTH
+    return depth
 
 
 def _rank_candidates(scorer: Scorer, candidates: Sequence[str], search: Search) -> Ranking:
@@ -124,7 +147,7 @@ def _page(
         if request.offset or end < len(items):
             items, logits = items[request.offset : end], logits[request.offset : end]
         # The exact search may have found, further down, what the index missed.
-        if (index := scorer.loaded.index) and end > index.depth:
+        if (index := scorer.loaded.index) and end > index.places(end, 1.0):
             order = np.argsort(-logits, kind="stable")
             return items[order], logits[order]
         return items, logits
@@ -142,14 +165,14 @@ def _page(
 def _diverse_order(
     vectors: NDArray[np.float32], logits: NDArray[np.float64], diversity: float, count: int
 ) -> list[int]:
-    """Maximal marginal relevance: each pick trades its score against its likeness to those made."""
+    """Maximal marginal relevance: each pick trades score against similarity to earlier picks."""
     units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     relevance = (logits - logits.min()) / max(np.ptp(logits), 1e-12)
-    likeness = np.zeros(len(logits))
+    similarity = np.zeros(len(logits))
     picks: list[int] = []
     for _ in range(count):
-        merit = (1 - diversity) * relevance - diversity * likeness
-        merit[picks] = -np.inf
-        picks.append(int(merit.argmax()))
-        likeness = np.maximum(likeness, units @ units[picks[-1]])
+        gain = (1 - diversity) * relevance - diversity * similarity
+        gain[picks] = -np.inf
+        picks.append(int(gain.argmax()))
+        similarity = np.maximum(similarity, units @ units[picks[-1]])
     return picks

@@ -1,37 +1,38 @@
 """Click probabilities for given pairs, for all the requests of a batch at once."""
 
 import itertools
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from ...common.popularity import popularity
+from ..replies import Scores
 from ..requests import Score
 from ..scoring.scorer import Scorer, probability
 
 
-def score(scorer: Scorer, asked: Sequence[tuple[Score, list[int]]]) -> list[dict[str, Any]]:
+def score(scorer: Scorer, batch: Sequence[tuple[Score, list[int]]]) -> list[Scores]:
     """Answer each request for its users' rows of the scorer."""
     loaded, records = scorer.loaded, scorer.histories.records
-    ids = itertools.chain.from_iterable(request.items for request, _ in asked)
+    ids = itertools.chain.from_iterable(request.items for request, _ in batch)
     items = loaded.catalogue.visible_positions(ids)
     rows = np.empty(len(items), np.intp)
-    ends = list(itertools.accumulate(len(request.items) for request, _ in asked))
+    ends = list(itertools.accumulate(len(request.items) for request, _ in batch))
     spans = list(map(slice, [0, *ends], ends))
-    for span, (_, user_rows) in zip(spans, asked, strict=True):
+    for span, (_, user_rows) in zip(spans, batch, strict=True):
         rows[span] = user_rows
 
-    # Nothing is known of an unknown item, so it scores as the least popular would for anyone.
+    # An unknown item scores as an item with no clicks would for an unknown user.
     serving = loaded.manifest.serving
-    prior = serving.popular_scale * math.log(serving.popularity_floor) + serving.popular_offset
+    least_popular = popularity(0, 1, serving.popularity_floor)
+    prior = serving.popular_scale * least_popular + serving.popular_offset
     known = items >= 0
     logits = np.full(len(items), prior)
     logits[known] = scorer.logits(rows[known], items[known])
     scores, all_known = probability(logits), known.all()
 
-    replies: list[dict[str, Any]] = []
-    for span, (request, user_rows) in zip(spans, asked, strict=True):
+    replies: list[Scores] = []
+    for span, (request, user_rows) in zip(spans, batch, strict=True):
         row_of = dict(zip(request.users, user_rows, strict=True))
         unknown = () if all_known else itertools.compress(request.items, ~known[span])
         replies.append(

@@ -1,7 +1,6 @@
 """Items like a given one, by the angle between their vectors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,27 +8,28 @@ from numpy.typing import NDArray
 from ...common.errors import InputError
 from ...common.iterables import paged
 from ..release.loaded import LoadedRelease
+from ..replies import SimilarItem, SimilarItems
 from ..requests import Similar
 from ..search.exact import MAX_QUERIES
 from ..search.queries import Queries
 from ..search.top_k import Ranking
 
 
-def similar(loaded: LoadedRelease, asked: Sequence[Similar]) -> list[dict[str, Any] | InputError]:
+def similar(loaded: LoadedRelease, batch: Sequence[Similar]) -> list[SimilarItems | InputError]:
     """Answer all the requests of a batch in one pass over the catalogue."""
     catalogue = loaded.catalogue
-    replies: list[dict[str, Any] | InputError] = []
-    searches: list[tuple[Similar, int, list[dict[str, Any]]]] = []
-    for request in asked:
+    replies: list[SimilarItems | InputError] = []
+    searches: list[tuple[Similar, int, list[SimilarItem]]] = []
+    for request in batch:
         try:
             position = catalogue.require(request.item)
             loaded.eligible(tuple(request.filter))
         except InputError as error:
             replies.append(error)
             continue
-        entries: list[dict[str, Any]] = []
+        entries: list[SimilarItem] = []
         replies.append({"item": request.item, "items": entries, "release": loaded.release.id})
-        if loaded.angle_bias()[position] == 0:
+        if loaded.cosine_bias()[position] == 0:
             searches.append((request, position, entries))
 
     for group in paged(searches, MAX_QUERIES):
@@ -38,7 +38,7 @@ def similar(loaded: LoadedRelease, asked: Sequence[Similar]) -> list[dict[str, A
         for request, entries, ranking in zip(requests, lists, nearest, strict=True):
             items, cosines = (column[request.offset :].tolist() for column in ranking)
             entries += (
-                catalogue.describe(item) | {"similarity": cosine}
+                SimilarItem(**catalogue.describe(item), similarity=cosine)
                 for item, cosine in zip(items, cosines, strict=True)
             )
     return replies
@@ -48,11 +48,11 @@ def _nearest(
     loaded: LoadedRelease, requests: Sequence[Similar], positions: NDArray[np.intp]
 ) -> list[Ranking]:
     vectors, inverse_norms = loaded.catalogue.vectors, loaded.inverse_norms()
-    units = vectors.coded(vectors[positions] * inverse_norms[positions, None])
+    units = vectors.project(vectors[positions] * inverse_norms[positions, None])
     unwanted = (loaded.catalogue.positions([q.item, *q.exclude]) for q in requests)
     queries = Queries(
         units,
-        loaded.angle_bias(),
+        loaded.cosine_bias(),
         loaded.masks([tuple(request.filter) for request in requests]),
         [items[items >= 0] for items in unwanted],
         [request.offset + request.k for request in requests],

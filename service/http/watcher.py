@@ -1,4 +1,4 @@
-"""Runs the engine's exchanges with the store off the request path."""
+"""Background threads that keep the engine in step with the store."""
 
 import logging
 import threading
@@ -18,21 +18,21 @@ class Watcher:
     def __init__(self, engine: StoreEngine) -> None:
         self.engine = engine
         self.room: Room | None = None
-        self._problems: dict[str, str | None] = {"refresh": None, "share": None}
+        self._problems: dict[str, str | None] = {"refresh": None, "flush": None}
         self._releases: list[str] = []
         self._stopping = threading.Event()
-        # Two threads, so that the heartbeat goes on while a large release loads.
+        # The heartbeat has its own thread, so that it goes on while a large release loads.
         self._threads = [
             threading.Thread(target=self._repeat, args=job, name=f"kni-{job[0]}", daemon=True)
             for job in (
                 ("refresh", self._refresh, _REFRESH_SECONDS),
-                ("share", self._share, HEARTBEAT_SECONDS),
+                ("flush", self._flush, HEARTBEAT_SECONDS),
             )
         ]
 
     @property
     def problem(self) -> str | None:
-        return self._problems["refresh"] or self._problems["share"]
+        return self._problems["refresh"] or self._problems["flush"]
 
     def start(self) -> None:
         for thread in self._threads:
@@ -42,7 +42,7 @@ class Watcher:
         self._stopping.set()
         for thread in self._threads:
             thread.join()
-        self._attempt("share", self._share)
+        self._attempt("flush", self._flush)
 
     def _refresh(self) -> None:
         self.engine.refresh()
@@ -53,10 +53,10 @@ class Watcher:
                 "serving %s on %s", " and the canary ".join(releases), self.engine.runtime.device
             )
 
-    def _share(self) -> None:
+    def _flush(self) -> None:
         # Under Sentinel this also asks who the primary is, and so follows a planned failover.
         self.room = self.engine.store.room()
-        self.engine.share()
+        self.engine.flush_usage()
         if self.room.evicts:
             raise KniError(EVICTION_WARNING)
         if self.room.free_bytes is not None and self.room.free_bytes <= 0:

@@ -19,7 +19,7 @@ from .schemas import EventBatch
 from .settings import Settings
 from .watcher import Watcher
 
-# Work past this many items goes in a lane of its own, so that small requests pass it.
+# Work past this many items has its own queue, so that small requests do not wait for it.
 _HEAVY_ITEMS = 2000
 
 

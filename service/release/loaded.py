@@ -25,12 +25,12 @@ from ..search.gpu import GpuSearch
 from ..search.mask import Mask
 
 if TYPE_CHECKING:
-    from ..search.ann import Index
+    from ..search.ann import AnnIndex
 
 _MAX_POPULAR = 2048
 _MAX_RISING = 128
 _MIN_RISE = 0.1
-_NO_DIRECTION = np.float32(1e-20)
+_ZERO_VECTOR = np.float32(1e-20)
 _RULED_OUT = np.float32(-np.inf)
 
 
@@ -46,7 +46,7 @@ class ReleaseSource(Protocol):
 
 
 class LoadedRelease:
-    """Never changes: catalogue changes and live clicks give a copy that shares the big tables."""
+    """It is immutable. Catalogue changes and live clicks give a copy that shares the big tables."""
 
     def __init__(self, release: ReleaseSource, side: ItemSide, runtime: Runtime) -> None:
         self.release = release
@@ -68,7 +68,7 @@ class LoadedRelease:
         self._popularity = Popularity(side.clicks, self.manifest)
         self._masks, self._by_catalogue, self._by_bias = Cache(), Cache(), Cache()
         self.bias = self._biases()
-        """Each item's bias: row 0 for users with no likes, row 1 for the others."""
+        """[2, items]: row 0 for users with no likes, row 1 for the others."""
         self._trained_bias = self.bias[1]
 
     def with_changes(self, changes: Sequence[ItemChange], version: int) -> "LoadedRelease":
@@ -113,9 +113,9 @@ class LoadedRelease:
         return self._masks.get(filters, make)
 
     def masks(self, filters: Sequence[tuple[str, ...]]) -> list[Mask | None]:
-        """One for each query that has filters. Hidden items are ruled out by its bias."""
-        distinct = {own: self.eligible(own) for own in set(filters) if own}
-        return [distinct.get(own) for own in filters]
+        """A mask for each query, or None if it has no filter. The bias rules out hidden items."""
+        distinct = {wanted: self.eligible(wanted) for wanted in set(filters) if wanted}
+        return [distinct.get(wanted) for wanted in filters]
 
     def search_bias(self, personal: bool) -> NDArray[np.float32]:
         """The bias, with minus infinity for each hidden item."""
@@ -123,25 +123,25 @@ class LoadedRelease:
         return self._by_bias.get(personal, lambda: np.where(visible, bias, _RULED_OUT))
 
     def inverse_norms(self) -> NDArray[np.float32]:
-        """Next to zero for an item with no direction: one with no clicks or known attributes."""
+        """[items]. It is almost zero for an item whose vector is zero."""
 
         def make() -> NDArray[np.float32]:
             norms = self.catalogue.vectors.norms()
-            return np.divide(1, norms, out=np.full_like(norms, _NO_DIRECTION), where=norms > 0)
+            return np.divide(1, norms, out=np.full_like(norms, _ZERO_VECTOR), where=norms > 0)
 
         return self._by_catalogue.get("inverse norms", make)
 
-    def angle_bias(self) -> NDArray[np.float32]:
-        """Zero for the visible items that have a direction, and minus infinity for the rest."""
+    def cosine_bias(self) -> NDArray[np.float32]:
+        """[items]: zero for visible items with a nonzero vector, and minus infinity otherwise."""
 
         def make() -> NDArray[np.float32]:
-            comparable = self.catalogue.visible & (self.inverse_norms() > _NO_DIRECTION)
+            comparable = self.catalogue.visible & (self.inverse_norms() > _ZERO_VECTOR)
             return np.where(comparable, np.float32(0), _RULED_OUT)
 
-        return self._by_catalogue.get("angle bias", make)
+        return self._by_catalogue.get("cosine bias", make)
 
     def most_popular(self, filters: tuple[str, ...]) -> NDArray[np.intp]:
-        """The first of the eligible items, for a user with no likes."""
+        """The most popular items that pass the filters, best first."""
 
         def make() -> NDArray[np.intp]:
             bias = self.bias[0] + self.eligible(filters).bias(0, len(self.catalogue))
@@ -168,16 +168,16 @@ class LoadedRelease:
 
 
 def highest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
-    """The places of the highest values above minus infinity, in order, ties to the earlier."""
+    """The indices of the highest finite values, best first. A tie goes to the earlier index."""
     cut = np.partition(values, -count)[-count] if count < len(values) else -np.inf
     above = np.flatnonzero(values > cut)
     tied = np.flatnonzero(values == cut)[: count - len(above) if cut > -np.inf else 0]
     return np.concatenate([above[np.argsort(-values[above], kind="stable")], tied])
 
 
-def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "Index | None":
+def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "AnnIndex | None":
     if side.index is None or manifest.index is None:
         return None
-    from ..search.ann import Index  # FAISS is slow to import, and most catalogues never need it.
+    from ..search.ann import AnnIndex  # FAISS is slow to import, and most catalogues never need it.
 
-    return Index(side.index, manifest.index.probes, runtime.threads)
+    return AnnIndex(side.index, manifest.index.probes, runtime.threads)

@@ -21,35 +21,35 @@ class ReleaseSync:
         self.release = release
         self._store = store
         self._lock = threading.Lock()
-        self._clicks_followed = 0
+        self._clicks_position = 0
         self._as_published = lambda: LoadedRelease(release, _item_side(release, cache), runtime)
         self.loaded = self._as_published()
 
     def at_version(self, version: int) -> LoadedRelease:
         """The release with this version of the catalogue, or a later one."""
         if version != self.loaded.catalogue.version:
-            self._follow()
+            self._sync()
         return self.loaded
 
     def catch_up(self) -> None:
         self._store.read(self.release, [])  # Raises if the store has lost the release.
-        self._follow()
+        self._sync()
 
-    def _follow(self) -> None:
+    def _sync(self) -> None:
         with self._lock:
             try:
-                self._advance(self.loaded, self._clicks_followed)
+                self._advance(self.loaded, self._clicks_position)
             except LogGapError:  # The store was restored, or compacted past what is loaded.
                 self._advance(self._as_published(), 0)
 
-    def _advance(self, loaded: LoadedRelease, clicks_followed: int) -> None:
+    def _advance(self, loaded: LoadedRelease, clicks_position: int) -> None:
         changes = self._store.catalogue.since(loaded.catalogue.version)
-        clicks = self._store.trending.since(clicks_followed)
+        clicks = self._store.trending.since(clicks_position)
         if changes.entries:
             loaded = loaded.with_changes(changes.entries, changes.position)
         if clicks.entries:
             loaded = loaded.with_clicks([click for entry in clicks.entries for click in entry])
-        self.loaded, self._clicks_followed = loaded, clicks.position
+        self.loaded, self._clicks_position = loaded, clicks.position
 
 
 def _item_side(release: Release, cache: Path) -> ItemSide:

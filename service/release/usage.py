@@ -1,6 +1,6 @@
-"""What a worker has served and heard since it last told the store.
+"""Counts of replies and likes that a worker has not yet written to the store.
 
-Trending and click rates may lag, so they cost a request an append here and no round trip.
+Trending and click rates may lag by a second, so requests only append to this buffer.
 """
 
 import threading

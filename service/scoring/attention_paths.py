@@ -1,23 +1,21 @@
-"""KGAT's paths: the user attends to a liked item, and it and the explained item to one node."""
+"""KGAT's attention paths: from the user to a liked item, and on to the item being explained."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from ..release.loaded import LoadedRelease
+from ..replies import AttentionPath, Neighbour
 from .scorer import Scorer
 
 _PATHS = 10
 _LIKES_FOLLOWED = 64
 
-_Label = dict[str, Any]
-
 
 def attention_paths(
-    scorer: Scorer, row: int, item: int, labels: Mapping[int, _Label]
-) -> list[dict[str, Any]]:
-    """The strongest paths, or none if the head has no attention. `labels` names item's nodes."""
+    scorer: Scorer, row: int, item: int, labels: Mapping[int, Neighbour]
+) -> list[AttentionPath]:
+    """The strongest paths, if the model has any. `labels` names the nodes around `item`."""
     loaded, catalogue = scorer.loaded, scorer.loaded.catalogue
     if loaded.manifest.explanation != "attention-paths" or not scorer.histories.personal[row]:
         return []
@@ -26,7 +24,7 @@ def attention_paths(
     slots = np.flatnonzero((attention > 0) & catalogue.visible[likes] & (likes != item))
     slots = slots[np.argsort(-attention[slots], kind="stable")[:_LIKES_FOLLOWED]]
     of_item = _attended(loaded, item)
-    paths: list[dict[str, Any]] = [
+    paths: list[AttentionPath] = [
         {**catalogue.describe(liked), "through": through, "attention": first * onward}
         for liked, first in zip(likes[slots].tolist(), attention[slots].tolist(), strict=True)
         for through, onward in _joins(loaded, liked, of_item, labels)
@@ -35,8 +33,8 @@ def attention_paths(
 
 
 def _joins(
-    loaded: LoadedRelease, liked: int, of_item: Mapping[int, float], labels: Mapping[int, _Label]
-) -> Iterator[tuple[_Label | None, float]]:
+    loaded: LoadedRelease, liked: int, of_item: Mapping[int, float], labels: Mapping[int, Neighbour]
+) -> Iterator[tuple[Neighbour | None, float]]:
     """Each way from a liked item to the explained one. Those through users count as one."""
     if liked in of_item and liked < loaded.catalogue.trained_size:
         yield None, of_item[liked]

@@ -17,7 +17,7 @@ WHOLE_ITEM = -2
 """The only column, where the model's terms cannot be told apart by the item's neighbours."""
 
 _MAX_LEFT_OUT = 64
-# A bundle keeps vectors in sixteen bits, so their terms add up only this nearly.
+# A bundle keeps vectors in 16 bits, so their terms add up only within this relative error.
 _ROUNDING = 1e-3
 
 
@@ -33,6 +33,7 @@ class Matrix:
 
 
 def contributions(scorer: Scorer, row: int, item: int) -> Matrix:
+    """Split the logit of one row of the scorer and one item, as the manifest says to."""
     if not scorer.histories.personal[row]:
         return Matrix(np.zeros((0, 0)), [], [], *_bias_terms(scorer, row, item))
     users = scorer.histories.neighbourhoods(np.array([row]))
@@ -64,9 +65,9 @@ def _factorised_matrix(scorer: Scorer, users: UserNeighbourhoods, item: int) -> 
         nodes = around.nodes[around.mask].tolist()
         item_terms = around.weights[around.mask][:, None] * around.vectors()[around.mask]
     else:
-        centres = catalogue.centres(item)
-        nodes = [centre.node for _, centre in centres]
-        item_terms = np.reshape([share * c.vector for share, c in centres], (-1, len(vector)))
+        centroids = catalogue.centroids(item)
+        nodes = [centroid.node for _, centroid in centroids]
+        item_terms = np.reshape([share * c.vector for share, c in centroids], (-1, len(vector)))
     nodes, item_terms = _with_remainder(nodes, item_terms, vector)
     cells = scorer.scales[row] * (user_terms @ item_terms.T)
     return Matrix(cells, liked, nodes, *_bias_terms(scorer, row, item))

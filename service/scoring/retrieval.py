@@ -1,8 +1,7 @@
-"""Each user's best items by the first stage, found the cheapest way that holds.
+"""The first stage: finds each user's best items in the cheapest way that is correct.
 
-A user with no likes needs only the most popular items, and a card or an index may pick the
-candidates. Whatever places those leave open, the exact search fills. It continues where they
-stopped, so that pages never overlap.
+A user with no likes needs only the most popular items. For the others, a GPU or an index may pick
+the candidates. The exact search fills any places that remain, so pages never overlap.
 """
 
 from collections import defaultdict
@@ -16,10 +15,9 @@ from numpy.typing import NDArray
 from ...common.iterables import paged
 from ..search.exact import MAX_QUERIES
 from ..search.queries import Queries
-from ..search.top_k import Ranking, Scored
+from ..search.top_k import Ranking, ScoredPairs
 from .scorer import Scorer
 
-_MIN_ELIGIBLE_PICKS = 0.6
 NOTHING: Ranking = (np.empty(0, np.intp), np.empty(0))
 
 
@@ -42,20 +40,20 @@ class Search:
             self.excluded = np.union1d(self.excluded, more[0])
 
 
-def fill(scorer: Scorer, searches: Sequence[Search]) -> None:
-    """Give each search its ranking."""
+def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
+    """Fill in the `ranking` of each search."""
     loaded, personal = scorer.loaded, scorer.histories.personal
     for search in searches:
         if not personal[search.row]:
             search.extend(_popular(scorer, search))
     if loaded.gpu or loaded.index:
         size = loaded.gpu.max_queries if loaded.gpu else MAX_QUERIES
-        shortcut = _Run.on_gpu if loaded.gpu else _Run.through_index
-        wanting = (search for search in searches if personal[search.row])
-        for group in _groups(wanting, lambda s: (_depth_class(s), s.filters), size):
-            shortcut(_Run(scorer, group))
+        shortcut = _SearchGroup.on_gpu if loaded.gpu else _SearchGroup.through_index
+        personalised = (search for search in searches if personal[search.row])
+        for group in _groups(personalised, lambda s: (_depth_class(s), s.filters), size):
+            shortcut(_SearchGroup(scorer, group))
     for group in _groups(searches, lambda s: (_depth_class(s), personal[s.row]), MAX_QUERIES):
-        _Run(scorer, group).exactly()
+        _SearchGroup(scorer, group).exact()
 
 
 def _popular(scorer: Scorer, search: Search) -> Ranking:
@@ -66,7 +64,7 @@ def _popular(scorer: Scorer, search: Search) -> Ranking:
 
 
 def _depth_class(search: Search) -> int:
-    """Searches of like depth go together, so that one deep page does not slow the rest."""
+    """Searches of similar depth run together, so that one deep page does not slow the rest."""
     return (search.depth >> 5).bit_length()
 
 
@@ -81,27 +79,27 @@ def _groups(
         yield from paged(group, size)
 
 
-class _Run:
-    """Searches done together, all personal or none. Only exact ones may differ in filters."""
+class _SearchGroup:
+    """Searches that run together. Only the exact search accepts a mix of filters."""
 
     def __init__(self, scorer: Scorer, searches: Sequence[Search]) -> None:
         self._scorer, self._loaded, self._searches = scorer, scorer.loaded, searches
         self._rows = np.array([search.row for search in searches])
         self._queries = Queries(
-            scorer.coded.take(self._rows, axis=0),
+            scorer.projected.take(self._rows, axis=0),
             scorer.loaded.search_bias(scorer.histories.personal[searches[0].row]),
             scorer.loaded.masks([search.filters for search in searches]),
             [search.excluded for search in searches],
             [search.depth for search in searches],
         )
 
-    def exactly(self) -> None:
+    def exact(self) -> None:
         self._take(self._loaded.search.best(self._queries, self._raw))
 
     def on_gpu(self) -> None:
         assert self._loaded.gpu
-        picked, sure = self._loaded.gpu.candidates(self._queries)
-        self._take_picked(picked, self._queries.depths * sure)
+        picked, complete = self._loaded.gpu.candidates(self._queries)
+        self._take_picked(picked, self._queries.depths * complete)
 
     def through_index(self) -> None:
         index, excluded = self._loaded.index, [search.excluded for search in self._searches]
@@ -110,30 +108,28 @@ class _Run:
         # The index does not know which items have become popular since training.
         rising = np.tile(self._loaded.rising(), (len(picked), 1))
         if rising.size:
-            for own, *known in zip(rising, excluded, picked, strict=True):
-                own[np.isin(own, np.concatenate(known))] = -1
+            for extra, *known in zip(rising, excluded, picked, strict=True):
+                extra[np.isin(extra, np.concatenate(known))] = -1
         items = np.concatenate([picked, rising], axis=1)
         items[~self._loaded.eligible(self._searches[0].filters).allows(items)] = -1
-        # Export measured the index on the top of the whole ranking. Where a filter or hidden items
-        # take much of that away, the exact search does it all.
-        sure = (items[:, : picked.shape[1]] >= 0).mean(axis=1) >= _MIN_ELIGIBLE_PICKS
-        self._take_picked(items, np.minimum(self._queries.depths, sure * index.depth))
+        eligible_shares = (items[:, : picked.shape[1]] >= 0).mean(axis=1)
+        self._take_picked(items, index.places(self._queries.depths, eligible_shares))
 
     def _take_picked(self, picked: NDArray[np.int64], depths: NDArray[np.intp]) -> None:
-        """Rank the picked items, among those that were added after training."""
+        """Rank `picked` [searches, candidates] together with the items added after training."""
         picked.sort(axis=1)
         rows, places = ((picked >= 0) & (depths[:, None] > 0)).nonzero()
         items, catalogue = picked[rows, places], self._loaded.catalogue
-        found = [Scored(rows, items, self._raw(rows, items))]
+        found = [ScoredPairs(rows, items, self._raw(rows, items))]
         if len(catalogue) > catalogue.trained_size:
             found.append(self._loaded.search.best(self._queries, self._raw, only_added=True))
-        self._take(Scored.joined(found).best(depths))
+        self._take(ScoredPairs.joined(found).best(depths))
 
     def _raw(self, rows: NDArray[np.intp], items: NDArray[np.intp]) -> NDArray[np.float32]:
         return self._scorer.raw(self._rows[rows], items)
 
-    def _take(self, found: Scored) -> None:
+    def _take(self, found: ScoredPairs) -> None:
         rows, items, raw = found
-        logits = Scored(rows, items, self._scorer.calibrated(self._rows[rows], raw))
+        logits = ScoredPairs(rows, items, self._scorer.calibrated(self._rows[rows], raw))
         for search, ranking in zip(self._searches, logits.rankings(len(self._rows)), strict=True):
             search.extend(ranking)

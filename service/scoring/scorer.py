@@ -1,14 +1,15 @@
-"""The model's view of one batch of users: every route's scores come from here."""
+"""Runs the head for a batch of users and scores items for them, on every route."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..release.loaded import LoadedRelease
+from ..replies import ListSource
 from .histories import StoredHistories
 from .reranker import rerank
 
 _SLOTS_PER_RUN = 2048
-# Past this, a probability rounds to 0 or 1.
+# Beyond this logit, a probability would round to 0 or 1.
 _MAX_LOGIT = 30.0
 
 
@@ -19,8 +20,8 @@ def probability(logits: NDArray[np.float64]) -> NDArray[np.float64]:
 class Scorer:
     """logit = scale * (query · item vector + item bias) + offset.
 
-    The head gives each user's query, scale and offset. A user with no likes has no query, and
-    popularity for a bias.
+    The head gives `queries` [users, dim], `scales` and `offsets` [users]. For a user with no likes
+    the query is zero and the bias is popularity. In the methods, `rows` and `items` are [pairs].
     """
 
     def __init__(self, loaded: LoadedRelease, histories: StoredHistories) -> None:
@@ -38,7 +39,10 @@ class Scorer:
             self.queries[rows] = outputs["query"]
             self.scales[rows] = outputs["scale"]
             self.offsets[rows] = outputs["offset"]
-        self.coded = loaded.catalogue.vectors.coded(self.queries)
+        self.projected = loaded.catalogue.vectors.project(self.queries)
+
+    def source(self, row: int) -> ListSource:
+        return "personal" if self.histories.personal[row] else "popular"
 
     def logits(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
         """The model's logit for each pair of a row and an item, through both stages."""
@@ -50,7 +54,7 @@ class Scorer:
 
     def raw(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float32]:
         """The first stage's score for each pair of a row and an item."""
-        products = self.loaded.catalogue.vectors.products(items, self.coded, rows)
+        products = self.loaded.catalogue.vectors.products(items, self.projected, rows)
         return products + self.loaded.bias[self._personal[rows], items]
 
     def calibrated(self, rows: NDArray[np.intp], raw: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """An inverted-file index that picks the candidates in a large catalogue.
 
-It never gives a score: the exact model scores whatever it picks.
+The index only picks items. The exact model then scores them.
 """
 
 import math
@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CANDIDATES = 128
-# For a longer seen list, the exact search is as quick.
+_DEPTH = 50
+_MIN_ELIGIBLE_SHARE = 0.6
+# If a seen list needs more than this many items fetched, the exact search is as quick.
 _MAX_FETCHED = 4096
 _TRAINING_ROWS_PER_LIST = 40
 _ROWS_PER_STEP = 1 << 16
@@ -23,7 +25,7 @@ _faiss: Any = faiss  # Its wrappers take arguments that its annotations do not k
 
 
 def build_index(vectors: NDArray[np.float32], bias: NDArray[np.float32], seed: int) -> Any:
-    """BatchRecommend of items that point the same way, each held in four bits a column."""
+    """Serialise an IVF index of `vectors` [items, dim] and `bias` [items], at 4 bits a value."""
     lists = round(math.sqrt(len(vectors)))
     size = min(lists * _TRAINING_ROWS_PER_LIST, len(vectors))
     chosen = np.sort(np.random.default_rng(seed).choice(len(vectors), size, replace=False))
@@ -44,27 +46,32 @@ def build_index(vectors: NDArray[np.float32], bias: NDArray[np.float32], seed: i
     return _faiss.serialize_index(index)
 
 
-class Index:
-    depth = 50
-    """How many places of a ranking it may fill. Those below come from the exact search."""
-
+class AnnIndex:
     def __init__(self, serialised: NDArray[np.uint8], probes: int, threads: int) -> None:
-        # Read in place, so that workers share it. The array must outlive the index.
+        # FAISS reads the array in place so that workers share it, so we must hold a reference.
         self._serialised = serialised
         reader = _faiss.ZeroCopyIOReader(_faiss.swig_ptr(serialised), serialised.size)
         self._index = _faiss.read_index(reader, faiss.IO_FLAG_MMAP_IFC)
         self._index.nprobe = probes
         self._threads = threads
 
+    def places(self, depth: Any, eligible_share: Any) -> Any:
+        """How many of a ranking's first `depth` places the index fills, for numbers or arrays.
+
+        Export measured its recall on the top of an unfiltered ranking. So it fills only the top,
+        and nothing at all when a filter or hidden items remove much of what it picks.
+        """
+        return np.minimum(depth, _DEPTH) * (eligible_share >= _MIN_ELIGIBLE_SHARE)
+
     def candidates(
         self, queries: NDArray[np.float32], excluded: Sequence[NDArray[np.integer]]
     ) -> NDArray[np.int64]:
-        """The same number of items for each query, or a row of -1 where too few were found."""
+        """[queries, candidates] for [queries, dim]. A row is -1 if too few items were found."""
         _faiss.omp_set_num_threads(self._threads)
         widened = _widened(queries, 1.0)
         found = np.full((len(queries), _CANDIDATES), -1)
-        # A query's result must not depend on its batch, so each fetches by its own seen list.
-        sizes = np.array([1 << (_CANDIDATES + len(own) - 1).bit_length() for own in excluded])
+        # A query's result must not depend on its batch, so each fetches by its seen seen list.
+        sizes = np.array([1 << (_CANDIDATES + len(seen) - 1).bit_length() for seen in excluded])
         for size in np.unique(sizes[sizes <= _MAX_FETCHED]).tolist():
             rows = np.flatnonzero(sizes == size)
             _, fetched = self._index.search(widened[rows], size)

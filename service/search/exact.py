@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from ...common.iterables import paged
 from .prefilter import Prefilter
 from .queries import Pairs, Queries
-from .top_k import Scored
+from .top_k import ScoredPairs
 
 MAX_QUERIES = 64
-"""In one search. With the size of a prefilter, it keeps the matrix of scores in the cache."""
+"""The most queries in one search. It keeps a prefilter's matrix of scores in the CPU cache."""
 _ITEMS_PER_PREFILTER = 1 << 14
-# Above minus infinity even when an error is taken off, so that no ineligible item reaches it.
+# This stays finite when an error bound is subtracted, so no ineligible item can reach it.
 _NO_FLOOR = -1e30
 
 ExactScores = Callable[[NDArray[np.intp], NDArray[np.intp]], NDArray[np.float32]]
@@ -35,26 +35,31 @@ class ExactSearch:
         search._added = self._prefilters(self._trained_size, codes)
         return search
 
-    def best(self, queries: Queries, score: ExactScores, *, only_added: bool = False) -> Scored:
+    def best(
+        self, queries: Queries, score: ExactScores, *, only_added: bool = False
+    ) -> ScoredPairs:
+        """Each query's best items. `score` gives exact scores for [pairs] of rows and items."""
         prefilters = self._added if only_added else self._trained + self._added
-        floors = np.full(len(queries.coded), _NO_FLOOR, np.float32)
-        found: list[Scored] = []
-        for pairs in self._sifted(prefilters, lambda prefilter: prefilter.passing(queries, floors)):
+        floors = np.full(len(queries.projected), _NO_FLOOR, np.float32)
+        found: list[ScoredPairs] = []
+        for pairs in self._in_parallel(
+            prefilters, lambda prefilter: prefilter.candidates(queries, floors)
+        ):
             # Pruning sorts all that is held, so it waits until there is much to drop.
             if found and sum(len(part.rows) for part in found) > 2 * queries.depths.sum():
-                found = [kept := Scored.joined(found).best(queries.depths)]
+                found = [kept := ScoredPairs.joined(found).best(queries.depths)]
                 counts = np.bincount(kept.rows, minlength=len(floors))
                 full = (counts == queries.depths) & (counts > 0)
                 floors[full] = kept.scores[counts.cumsum()[full] - 1]
-            found.append(Scored(*pairs, score(*pairs)))
-        return Scored.joined(found).best(queries.depths)
+            found.append(ScoredPairs(*pairs, score(*pairs)))
+        return ScoredPairs.joined(found).best(queries.depths)
 
-    def _sifted(
-        self, prefilters: list[Prefilter], sift: Callable[[Prefilter], Pairs]
+    def _in_parallel(
+        self, prefilters: list[Prefilter], scan: Callable[[Prefilter], Pairs]
     ) -> Iterator[Pairs]:
-        """As many at a time as there are threads, so that later ones start from higher floors."""
+        """Scan one prefilter on each thread at a time, so later ones start from higher floors."""
         for wave in paged(prefilters, self._threads):
-            yield from list(_pool(self._threads).map(sift, wave)) if wave[1:] else map(sift, wave)
+            yield from list(_pool(self._threads).map(scan, wave)) if wave[1:] else map(scan, wave)
 
     def _prefilters(self, first: int, codes: NDArray[np.int16]) -> list[Prefilter]:
         return [

@@ -1,7 +1,7 @@
-"""Picks the candidates on a CUDA card, in half precision, with the table and the top-k there.
+"""Picks candidates on a GPU, in half precision, from an item table that stays in GPU memory.
 
-It never gives a score. A few more than the best come back, and where those do not reach far
-enough to cover the rounding, it says so.
+It returns a few more items than were requested, and the CPU scores them exactly. It also reports
+the queries for which rounding may have cut off a better item.
 """
 
 from typing import Any, NamedTuple
@@ -21,9 +21,9 @@ _SCORES_PER_RUN = 1 << 28
 _BYTES_OF_BIASES = 1 << 28
 # Codes are brought within ±1, so that the query's entries stay in the range of half precision.
 _UNIT = 1 << 15
-# Five roundings at most, each by 2^-11: of the table, the query, the bias, the product, the sum.
+# The table, the query, the bias, the product and the sum are each rounded by at most 2^-11.
 _RELATIVE_ERROR = 2.0**-9
-# Not minus infinity: the CUDA top-k pads with the least finite value, which would then outrank it.
+# CUDA's top-k pads with the lowest finite value, which would outrank minus infinity.
 _RULED_OUT = -40_000.0
 _MAX_SCORE = 10_000.0
 
@@ -52,13 +52,13 @@ search (
 """
 
 
-class _Bias(NamedTuple):
+class _ResidentBias(NamedTuple):
     on_gpu: Any
     largest: float
     """The largest magnitude, among the eligible items."""
     nbytes: int
     source: NDArray[np.float32]
-    """Kept, or another array could take its id."""
+    """Holds a reference, because the cache key is id(bias)."""
 
 
 class GpuSearch:
@@ -73,11 +73,14 @@ class GpuSearch:
         self._biases = Cache(_BYTES_OF_BIASES)
 
     def candidates(self, queries: Queries) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """Trained items for queries of one filter, with -1 in the places left over.
+        """Trained items [queries, candidates], padded with -1, for queries that share a filter.
 
-        Also whether each query's items are sure to include its best.
+        The second array says, for each query, whether its best items are certain to be included.
         """
-        bias, scaled = self._held(queries.bias, queries.masks[0]), queries.coded * _UNIT
+        bias, scaled = (
+            self._resident_bias(queries.bias, queries.masks[0]),
+            queries.projected * _UNIT,
+        )
         largest_scores = np.abs(scaled).sum(axis=1) + bias.largest
         in_range = largest_scores < _MAX_SCORE
         excluded = np.column_stack(queries.excluded)[queries.excluded[1] < self._size]
@@ -100,12 +103,12 @@ class GpuSearch:
         items[beaten] = -1
         return items, in_range & (beaten[:, -1] | (count >= self._size))
 
-    def _held(self, bias: NDArray[np.float32], mask: Mask | None) -> _Bias:
-        def make() -> _Bias:
-            own = bias[: self._size] + (mask.bias(0, self._size) if mask else 0)
-            largest = float(np.abs(own).max(initial=0, where=own > -np.inf))
+    def _resident_bias(self, bias: NDArray[np.float32], mask: Mask | None) -> _ResidentBias:
+        def make() -> _ResidentBias:
+            masked = bias[: self._size] + (mask.bias(0, self._size) if mask else 0)
+            largest = float(np.abs(masked).max(initial=0, where=masked > -np.inf))
             padded = np.full(self._padded_size, _RULED_OUT, np.float32)
-            own.clip(_RULED_OUT, _MAX_SCORE, out=padded[: self._size])
-            return _Bias(self._runtime.resident(padded), largest, padded.nbytes, bias)
+            masked.clip(_RULED_OUT, _MAX_SCORE, out=padded[: self._size])
+            return _ResidentBias(self._runtime.resident(padded), largest, padded.nbytes, bias)
 
         return self._biases.get((id(bias), mask), make)

@@ -1,4 +1,4 @@
-"""The items that a filter lets through, at a bit each, so that many filters can be kept."""
+"""The items that pass a filter, as one bit for each item so that many filters can be cached."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,6 @@ class Mask:
         return _BITS[self._bytes[items >> 3], items & 7] > 0
 
     def bias(self, start: int, stop: int) -> NDArray[np.float32]:
-        """For a run of items: zero for those allowed, and minus infinity for the others."""
+        """[stop - start]: zero for each allowed item, and minus infinity for the others."""
         biases = _BIASES_OF_BYTE.take(self._bytes[start >> 3 : (stop + 7) >> 3], axis=0)
         return biases.ravel()[start & 7 :][: stop - start]

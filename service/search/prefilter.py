@@ -1,7 +1,7 @@
-"""Rules out most of a run of items by 8-bit products, without ever ruling out one of the best.
+"""An int8 prefilter that discards most of a range of items, but never one of the best.
 
-An 8-bit score is within a known error of the exact one. So if k items reach some score in 8 bits,
-an item that is over twice the error below it is not among the k best.
+An int8 score is within a known error of the exact one. So if k items reach some int8 score, an
+item that scores more than twice the error below that cannot be among the k best.
 """
 
 import functools
@@ -14,15 +14,15 @@ from ...store.bundle.fixed_point import MAX_CODE
 from ..runtime import Runtime, Session, graph
 from .queries import Pairs, Queries
 
-# Codes keep seven bits. With eight, sums of two products overflow on processors without VNNI.
+# Codes keep seven bits. With eight, sums of two products overflow on CPUs without VNNI.
 _SHIFT = 9
 _UNIT = 1 << _SHIFT
 # The operator spreads 255 steps over the batch's range, and rounds to the nearest.
 _QUERY_ERROR = 1 / 255
-# Covers the rounding of floats, in a sum with a bias.
+# This covers the rounding of floats when the bias is added.
 _ROUNDING = 1e-4
 _MIN_GROUPS = 512
-# What an item costs in a product in floats, as against scoring one pair: once, and for each query.
+# A float product costs this much for each item, and for each item and query, in pairs scored.
 _PAIRS_PER_WIDENING, _PAIRS_PER_PRODUCT = 0.25, 0.03
 
 _NARROW_PRODUCT = """
@@ -53,14 +53,14 @@ class Prefilter:
         # Two sums in single precision differ by at most this share of their terms' sizes.
         self._sum_error = 2 * codes.shape[1] * 2.0**-24
 
-    def passing(self, queries: Queries, floors: NDArray[np.float32]) -> Pairs:
-        """Includes every pair that is among its query's best and reaches its floor."""
-        sizes = np.abs(queries.coded)
+    def candidates(self, queries: Queries, floors: NDArray[np.float32]) -> Pairs:
+        """A superset of the pairs that are among a query's best and reach `floors` [queries]."""
+        sizes = np.abs(queries.projected)
         sums, from_query = sizes.sum(axis=1), float(sizes.max()) * _QUERY_ERROR * self._largest_sum
         errors = sums * (_UNIT / 2 + self._sum_error * MAX_CODE) + from_query
         if queries.inverse_norms is not None:
             errors *= queries.inverse_norms[self._span].max()
-        passed = self._sifted(self._narrow_product, queries, floors, errors + _ROUNDING)
+        passed = self._passing(self._narrow_product, queries, floors, errors + _ROUNDING)
 
         # Where scores lie too close for 8 bits, a product in floats beats scoring all that passed.
         cost_of_floats = len(self._codes) * (_PAIRS_PER_WIDENING + _PAIRS_PER_PRODUCT * len(sums))
@@ -68,23 +68,25 @@ class Prefilter:
             # The terms of a cosine come to 1 at most.
             terms = sums * MAX_CODE if queries.inverse_norms is None else 1.0
             errors = terms * self._sum_error + _ROUNDING
-            passed = self._sifted(_wide_product(), queries, floors, errors)
+            passed = self._passing(_wide_product(), queries, floors, errors)
         rows, places = np.divmod(passed, len(self._codes))
         return rows, places + self._span.start
 
-    def _sifted(
+    def _passing(
         self, product: Session, queries: Queries, floors: NDArray[np.float32], errors: Any
     ) -> NDArray[np.intp]:
         scores = self._scores(product, queries)
         if queries.inverse_norms is not None:
             scores *= queries.inverse_norms[self._span]
-        cuts = np.maximum(floors, _reached(scores, queries.depth) - errors) - errors
+        cuts = np.maximum(floors, _kth_score_bound(scores, queries.depth) - errors) - errors
         return (scores >= cuts[:, None]).ravel().nonzero()[0]
 
     def _scores(self, product: Session, queries: Queries) -> NDArray[np.float32]:
         span, masks = self._span, queries.masks
         bias = queries.bias[span]
-        scores = product.run({"query": queries.coded, "codes": self._codes, "bias": bias})["scores"]
+        scores = product.run({"query": queries.projected, "codes": self._codes, "bias": bias})[
+            "scores"
+        ]
         filters = {mask: mask.bias(span.start, span.stop) for mask in set(masks) if mask}
         for row, mask in enumerate(masks):
             if mask:
@@ -94,7 +96,7 @@ class Prefilter:
 
 
 def _session(text: str, **constants: NDArray[Any]) -> Session:
-    # On one thread, since a search runs several prefilters side by side.
+    # Each session has one thread, because a search runs several prefilters side by side.
     return Runtime("cpu", threads=1).session(graph(text), **constants)
 
 
@@ -103,8 +105,8 @@ def _wide_product() -> Session:
     return _session(_WIDE_PRODUCT)
 
 
-def _reached(scores: NDArray[np.float32], depth: int) -> NDArray[np.float32] | float:
-    """For each row, a score that `depth` items reach. Groups' maxima are cheaper than a top-k."""
+def _kth_score_bound(scores: NDArray[np.float32], depth: int) -> NDArray[np.float32] | float:
+    """A score that `depth` items of each row reach. Group maxima cost less than a top-k."""
     count, size = scores.shape
     if size < depth:
         return -np.inf

@@ -9,36 +9,38 @@ from numpy.typing import NDArray
 from .mask import Mask
 
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
-"""Queries' rows, and an item for each."""
+"""Two arrays of [pairs]: the row of a query, and an item."""
 
 
 class Queries:
-    """score = coded query · item's codes + item's bias."""
+    """A batch of searches, in which score = projected query · item's codes + item's bias.
+
+    Args:
+        projected: [queries, dim], from `Vectors.project`.
+        bias: [items]. Minus infinity rules an item out.
+        masks: Each query's filter, if it has one.
+        excluded: The items that each query must not return.
+        depths: How many items each query wants.
+        inverse_norms: [items], to rank by cosine. The queries must then have unit length.
+    """
 
     def __init__(
         self,
-        coded: NDArray[np.float32],
+        projected: NDArray[np.float32],
         bias: NDArray[np.float32],
         masks: Sequence[Mask | None],
         excluded: Sequence[NDArray[np.integer]],
         depths: Sequence[int],
         inverse_norms: NDArray[np.float32] | None = None,
     ) -> None:
-        self.coded = coded
-        self.bias = bias
-        """Of every item. Minus infinity rules one out."""
-        self.masks = masks
-        """Each query's filter, if it has one."""
-        rows = np.arange(len(coded)).repeat([len(items) for items in excluded])
+        self.projected, self.bias, self.masks = projected, bias, masks
+        rows = np.arange(len(projected)).repeat([len(items) for items in excluded])
         self.excluded: Pairs = rows, np.concatenate(excluded, dtype=np.intp)
-        self.depths = np.array(depths)
-        """How many items each query wants."""
-        self.depth = max(depths)
+        self.depths, self.depth = np.array(depths), max(depths)
         self.inverse_norms = inverse_norms
-        """The items', to rank by cosines. Queries then have unit length, and no finite bias."""
 
     def excluded_among(self, span: slice) -> Pairs:
-        """Those of a run of items, which are numbered from its start."""
+        """The excluded pairs within a range of items, numbered from the start of the range."""
         if span.stop - span.start == len(self.bias):
             return self.excluded
         rows, items = self._excluded_by_item

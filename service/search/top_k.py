@@ -1,4 +1,4 @@
-"""Scored pairs of a query and an item, for a whole batch in flat arrays."""
+"""Top-k over scored pairs of a query and an item, for a whole batch in flat arrays."""
 
 import itertools
 from collections.abc import Sequence
@@ -13,24 +13,26 @@ Ranking = tuple[NDArray[Any], NDArray[Any]]
 _FEW = 256
 
 
-class Scored(NamedTuple):
-    """Those of one row and one score are in the order of their items."""
+class ScoredPairs(NamedTuple):
+    """Three arrays of [pairs]. Pairs with the same row and score are ordered by item."""
 
     rows: NDArray[np.intp]
     items: NDArray[np.intp]
     scores: NDArray[Any]
 
     @staticmethod
-    def joined(parts: Sequence["Scored"]) -> "Scored":
+    def joined(parts: Sequence["ScoredPairs"]) -> "ScoredPairs":
         """Each part's items must come after those of the parts before it."""
-        return Scored(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
+        return (
+            ScoredPairs(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
+        )
 
-    def best(self, depths: NDArray[np.intp]) -> "Scored":
-        """So many of each row, by row and then best first."""
+    def best(self, depths: NDArray[np.intp]) -> "ScoredPairs":
+        """Keep each row's best `depths` [rows] pairs, ordered by row and then by score."""
         counts = np.bincount(self.rows, minlength=len(depths))
         ends = (counts.cumsum() - counts + depths).repeat(counts)
         kept = self._order(len(depths))[np.arange(len(ends)) < ends]
-        return Scored(self.rows[kept], self.items[kept], self.scores[kept])
+        return ScoredPairs(self.rows[kept], self.items[kept], self.scores[kept])
 
     def rankings(self, count: int) -> list[Ranking]:
         """Split what `best` gave into its rows."""
@@ -41,7 +43,7 @@ class Scored(NamedTuple):
         size = len(self.rows)
         if size < _FEW or size * count >= 1 << 30:
             return np.lexsort((-self.scores, self.rows))
-        # Row, score and place as one integer, which sorts ten times as fast as separate keys do.
+        # One integer key of row, score and place sorts ten times as fast as three separate keys.
         ordinals = np.abs(self.scores).view(np.int32) * np.sign(self.scores).astype(np.int32)
         keys = ((self.rows << 32) - ordinals) * size + np.arange(size)
         keys.sort()

@@ -1,4 +1,4 @@
-"""Item vectors in sixteen bits: half the memory of floats, and quick to widen or to narrow."""
+"""Item vectors in 16-bit fixed point, which halves their memory and converts quickly to int8."""
 
 from typing import NamedTuple, Self
 
@@ -22,6 +22,7 @@ class FixedPoint(NamedTuple):
 
     @classmethod
     def of(cls, vectors: NDArray[np.float32]) -> Self:
+        """Encode [items, dim]."""
         width = vectors.shape[1]
         rotation = np.linalg.qr(np.random.default_rng(0).normal(size=(width, width))).Q.astype("f")
         parts = [slice(n, n + _ROWS_PER_STEP) for n in range(0, len(vectors), _ROWS_PER_STEP)]

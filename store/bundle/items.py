@@ -24,7 +24,7 @@ class Attribute:
     """`items[n]` has the value `values[codes[n]]`."""
 
     def by_item(self) -> Self:
-        """In the order of a bundle, in which an item's values are found by bisection."""
+        """A copy sorted by item, as `codes_of` requires."""
         order = self.items.argsort(kind="stable")
         return replace(self, items=self.items[order], codes=self.codes[order])
 
@@ -49,7 +49,7 @@ class ItemSide:
     vectors: NDArray[np.int16]
     vector_steps: NDArray[np.float32]
     rotation: NDArray[np.float32]
-    """Each item as a candidate: its pooled neighbourhood, as a `FixedPoint`."""
+    """With the two fields above, the `FixedPoint` of each item's vector as a candidate."""
     history_vectors: NDArray[Any]
     """Each item as a user's neighbour. Columns past the model's width are for the head alone."""
     bias: NDArray[np.float32]
@@ -87,7 +87,7 @@ class ItemSide:
         for name in self._ARRAYS:
             if (array := getattr(self, name)) is not None:
                 np.save(folder / array_file(name), array)
-        # One after another in a single file, since a graph may have thousands of relations.
+        # The attributes share a single file, since a graph may have thousands of relations.
         with (folder / "attributes.npy").open("wb") as file:
             for attribute in self.attributes.values():
                 for array in (attribute.nodes, attribute.items, attribute.codes):

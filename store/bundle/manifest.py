@@ -61,16 +61,16 @@ class Manifest(BaseModel, frozen=True):
     counts: dict[str, int]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]
-    """Figures on the validation rows, for the model and for each baseline."""
+    """Metrics on the validation rows, for the model and for each baseline."""
     judged_by: str
-    """The figure that says whether the model beat a baseline."""
+    """The metric that says whether the model beat a baseline."""
     serving: ServingConfig
     head: Head
     reranker: Head | None = None
     explanation: ExplanationKind
     index: Indexing | None = None
     checksums: dict[str, str] = {}
-    """The 128-bit XXH3 of each file, to show damage."""
+    """The 128-bit XXH3 of each file, to detect damage."""
 
     @property
     def lost_to_popularity(self) -> bool:

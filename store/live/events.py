@@ -91,7 +91,7 @@ class Events:
         return added
 
     def erase(self, user: str) -> None:
-        """Delete the user's events, and leave a mark that voids what releases know of them."""
+        """Delete the user's events, and leave a tombstone that voids what releases know of them."""
 
         def wipe(record: LiveRecord) -> int:
             # The digests of event ids stay, so that a late retry cannot bring an event back.
@@ -201,7 +201,7 @@ def _unrepeated(tag: str, events: list[Event], taken: set[str]) -> list[Event]:
 
 
 def _feedback(events: Iterable[Event]) -> list[tuple[str, float, float]]:
-    """Clicks and ratings. An impression without a click leaves no mark on a user's history."""
+    """Clicks and ratings. An impression without a click is not part of a user's history."""
     return [
         (event.item, event.timestamp, CLICK if event.rating is None else event.rating)
         for event in events

@@ -1,7 +1,7 @@
 """A list of JSON entries that any number of processes append to and follow.
 
 A position is a count of entries with a random stamp, and each entry names the position before it.
-So a follower notices a log that was restored from a backup, even if it has since grown again.
+So a reader notices a log that was restored from a backup, even if it has since grown again.
 """
 
 import secrets
@@ -23,7 +23,7 @@ _ENTRIES_PER_READ = 100
 
 
 class LogGapError(UnavailableError):
-    """The log no longer leads on from a position. Its follower must start again from 0."""
+    """The log no longer leads on from a position. Its reader must start again from 0."""
 
 
 @dataclass(frozen=True)

@@ -18,13 +18,13 @@ class Pointer(BaseModel):
     releases: list[str] = []
     """Every whole release, oldest first."""
     were_live: list[str] = []
-    """Where each rollback leads, last first."""
+    """The releases that were live before, oldest first. A rollback returns to the last."""
     rolled_back: list[str] = []
     """The kept releases that a rollback took out of service."""
     drafts: dict[str, float] = {}
     """The releases being written, with their publishers' latest heartbeats."""
     doomed: list[str] = []
-    """Being deleted. Listed here so that the next prune finishes what a killed one began."""
+    """The releases being deleted, so that the next prune can finish what a killed one began."""
 
     @classmethod
     def parse(cls, value: bytes | None) -> Self:

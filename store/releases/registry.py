@@ -130,7 +130,7 @@ class Releases:
         does the one to roll back to unless `keep` is 1.
         """
 
-        def doom(pointer: Pointer) -> None:
+        def mark(pointer: Pointer) -> None:
             now = time.time()
             fallback = pointer.were_live[-1:] if keep > 1 else []
             kept = {pointer.live, pointer.canary, *fallback, *pointer.releases[-keep:]}
@@ -148,9 +148,9 @@ class Releases:
             pointer.rolled_back = [name for name in pointer.rolled_back if name not in old]
             pointer.drafts = {name: at for name, at in pointer.drafts.items() if name not in dead}
 
-        return self._delete_doomed(self._update(doom))
+        return self._delete_marked(self._update(mark))
 
-    def _delete_doomed(self, pointer: Pointer) -> list[str]:
+    def _delete_marked(self, pointer: Pointer) -> list[str]:
         deleted = pointer.doomed
         for name in deleted:
             self[name].delete()
@@ -162,7 +162,7 @@ class Releases:
         return deleted
 
     def _abandon(self, release: Release) -> None:
-        def doom(pointer: Pointer) -> None:
+        def mark(pointer: Pointer) -> None:
             # The last write may have been applied although its reply was lost.
             if release.id not in pointer.releases:
                 pointer.drafts.pop(release.id, None)
@@ -170,7 +170,7 @@ class Releases:
 
         # If the store is what failed, a later prune finds the draft.
         with contextlib.suppress(UnavailableError):
-            self._delete_doomed(self._update(doom))
+            self._delete_marked(self._update(mark))
 
     def _write(self, release: Release, bundle: Bundle) -> None:
         due = time.monotonic() + HEARTBEAT_SECONDS

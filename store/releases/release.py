@@ -19,12 +19,14 @@ from ..bundle.manifest import Manifest
 from ..formats import require_format, user_tag
 
 _FORMAT = 1
-# A little under a size that Redis allocates, as it adds a header and would round up by a quarter.
+# Chunks stay just under 512 KiB, or Redis's header would round each one up by a quarter.
 _CHUNK_BYTES = (1 << 19) - 64
 _CHUNKS_PER_READ = 8
 _USERS_PER_PAGE = 1000
-_USERS_PER_ROLL = 32
-# What Redis spends beyond the values: a key's own record, and rounding to its allocator's sizes.
+_USERS_PER_BUCKET = 32
+# Membership buckets list the published users, to tell a lost record from an unknown user.
+_BUCKET_KEY = "roll:{}"
+# Beyond the values, Redis spends memory on each key and on its allocator's rounding.
 _BYTES_PER_KEY = 200
 _ALLOCATION_FACTOR = 1.25
 
@@ -44,7 +46,7 @@ class Release:
         self.id = release_id
         self.prefix = f"release:{release_id}:"
         self.present_key = self.prefix + "present"
-        """Read with every request, so that an emptied store never passes for unknown users."""
+        """Each request reads this key, so a flushed store is not mistaken for unknown users."""
 
     def user_key(self, tag: str) -> str:
         return f"{self.prefix}user:{tag}"
@@ -74,7 +76,7 @@ class Release:
             raise self.damaged()
 
     def nodes(self, nodes: Sequence[int]) -> NDArray[np.float32]:
-        """The rows of one or more nodes, for a second stage or for `/explain`."""
+        """[nodes, width], for a second stage or for `/explain`. `nodes` must not be empty."""
         values = self._require([f"node:{node}" for node in nodes])
         return np.frombuffer(b"".join(values), np.float32).reshape(len(nodes), -1)
 
@@ -87,9 +89,9 @@ class Release:
 
     def confirm_absent(self, tags: Sequence[str]) -> None:
         """Raise if any of these users, whose keys are missing, was published with the release."""
-        places = [_roll_place(tag, self.manifest) for tag in tags]
-        rolls = self._require([f"roll:{number}" for number, _ in places])
-        if any(mark in roll for (_, mark), roll in zip(places, rolls, strict=True)):
+        places = [_bucket_of(tag, self.manifest) for tag in tags]
+        buckets = self._require([_BUCKET_KEY.format(number) for number, _ in places])
+        if any(member in bucket for (_, member), bucket in zip(places, buckets, strict=True)):
             raise self.damaged()
 
     def usage(self) -> Usage:
@@ -144,14 +146,14 @@ def release_entries(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
         yield f"node:{node}", embedding.tobytes()
 
     users = bundle.users()
-    rolls: dict[int, bytes] = defaultdict(bytes)
+    buckets: dict[int, bytes] = defaultdict(bytes)
     for row, user in enumerate(users.ids):
         tag = user_tag(user)
         yield f"user:{tag}", users.record(row).pack()
-        number, mark = _roll_place(tag, bundle.manifest)
-        rolls[number] += mark
-    for number in range(_roll_count(bundle.manifest)):
-        yield f"roll:{number}", rolls[number]
+        number, member = _bucket_of(tag, bundle.manifest)
+        buckets[number] += member
+    for number in range(_bucket_count(bundle.manifest)):
+        yield _BUCKET_KEY.format(number), buckets[number]
     for number, start in enumerate(range(0, len(users.ids), _USERS_PER_PAGE)):
         yield f"user-page:{number}", orjson.dumps(users.ids[start : start + _USERS_PER_PAGE])
     yield "user-pages", orjson.dumps(users.ids[::_USERS_PER_PAGE])
@@ -168,11 +170,11 @@ def estimated_bytes(bundle: Bundle) -> int:
     return int(size * _ALLOCATION_FACTOR + keys * _BYTES_PER_KEY)
 
 
-def _roll_count(manifest: Manifest) -> int:
-    return manifest.counts["users"] // _USERS_PER_ROLL + 1
+def _bucket_count(manifest: Manifest) -> int:
+    return manifest.counts["users"] // _USERS_PER_BUCKET + 1
 
 
-def _roll_place(tag: str, manifest: Manifest) -> tuple[int, bytes]:
-    """Which short roll of digests lists a user, and their digest in it."""
+def _bucket_of(tag: str, manifest: Manifest) -> tuple[int, bytes]:
+    """The number of a user's membership bucket, and the bytes that stand for them in it."""
     digest = bytes.fromhex(tag.strip("{}"))
-    return int.from_bytes(digest[:8], "little") % _roll_count(manifest), digest[8:]
+    return int.from_bytes(digest[:8], "little") % _bucket_count(manifest), digest[8:]

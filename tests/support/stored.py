@@ -33,8 +33,8 @@ def with_manifest(bundle, folder, **fields):
 
 
 def losing_to_popularity(bundle, folder):
-    figure = bundle.manifest.judged_by
-    metrics = {"model": {figure: 0.1}, "popularity": {figure: 0.2}}
+    metric = bundle.manifest.judged_by
+    metrics = {"model": {metric: 0.1}, "popularity": {metric: 0.2}}
     return with_manifest(bundle, folder, metrics=metrics)
 
 

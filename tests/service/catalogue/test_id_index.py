@@ -10,8 +10,8 @@ def test_marks_are_found_as_in_a_dict(values, data):
     """Hypothesis favours small numbers, which all share one slot."""
     cuts = st.lists(st.integers(1, len(values)), min_size=2, max_size=2)
     trained, known = sorted(data.draw(cuts))
-    marks = np.array(values, np.uint64)
-    before = IdIndex(marks[:trained])
-    for table, size in (before.grown(marks[trained:known]), known), (before, trained):
+    hashes = np.array(values, np.uint64)
+    before = IdIndex(hashes[:trained])
+    for table, size in (before.grown(hashes[trained:known]), known), (before, trained):
         expected = [*range(size)] + [-1] * (len(values) - size)
-        assert table.positions(marks).tolist() == expected
+        assert table.positions(hashes).tolist() == expected

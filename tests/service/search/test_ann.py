@@ -87,12 +87,12 @@ def test_pages_do_not_overlap_where_the_index_hands_over(engine):
         assert sorted(pages) == sorted(set(listed(engine, user, k=120)))
 
 
-def test_only_questions_that_search_everything_cost_more_on_a_large_catalogue(engine):
-    for question in Recommend("u0", k=50), Score(["u0"], ITEMS[:5]):
-        assert engine.cost(question) == question.cost
+def test_only_requests_that_search_everything_cost_more_on_a_large_catalogue(engine):
+    for request in Recommend("u0", k=50), Score(["u0"], ITEMS[:5]):
+        assert engine.cost(request) == request.cost
     for options in {"k": 51}, {"offset": 41}, {"filter": ["size:s0"]}, {"diversity": 0.5}:
-        question = Recommend("u0", **options)
-        assert engine.cost(question) > question.cost
+        request = Recommend("u0", **options)
+        assert engine.cost(request) > request.cost
 
 
 def test_a_long_seen_list_still_leaves_k_items(engine):
@@ -115,7 +115,7 @@ def test_the_index_does_not_hide_live_changes(engine):
             for item in (distant, "new")
         ]
     )
-    engine.share()
+    engine.flush_usage()
     engine.refresh()
     assert listed(engine, "u0") == listed(engine, "u0", candidates=[*ITEMS, "new"])
     assert {best, distant, "new"} & set(listed(engine, "u0", k=50)) == {distant, "new"}

@@ -17,7 +17,7 @@ from kni.service.search.gpu import GpuSearch
 from kni.service.search.mask import Mask
 from kni.service.search.prefilter import Prefilter
 from kni.service.search.queries import Queries
-from kni.service.search.top_k import Scored
+from kni.service.search.top_k import ScoredPairs
 from kni.store.bundle.fixed_point import MAX_CODE, FixedPoint
 from kni.store.live.catalogue_log import ItemChange
 from support.engines import engine_for
@@ -35,7 +35,7 @@ DRAWS = {
 
 
 @st.composite
-def cases(draw, for_card=False):
+def cases(draw, for_gpu=False):
     """A table, queries of it, and every exact score."""
     rng = np.random.default_rng(draw(SEEDS))
     size, width = draw(st.integers(1, 700)), draw(st.sampled_from([1, 3, 64]))
@@ -45,14 +45,14 @@ def cases(draw, for_card=False):
     )
     bias[rng.random(size) < draw(st.sampled_from([0, 0.3, 0.98]))] = -np.inf
     fixed, inverse_norms = FixedPoint.of(table), None
-    if not for_card and draw(st.booleans()):
+    if not for_gpu and draw(st.booleans()):
         inverse_norms = 1 / np.maximum(Vectors(fixed).norms(), np.float32(1e-6))
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
         bias[bias > -np.inf] = 0
-    shares = rng.choice([1, 0.5, 0.02], (1 if for_card else QUERIES, 1))
+    shares = rng.choice([1, 0.5, 0.02], (1 if for_gpu else QUERIES, 1))
     allowed = np.resize(rng.random((len(shares), size)) < shares, (QUERIES, size))
     queries = Queries(
-        Vectors(fixed).coded(vectors),
+        Vectors(fixed).project(vectors),
         bias,
         [None if own.all() else Mask(own) for own in allowed],
         [np.flatnonzero(rng.random(size) < 0.1) for _ in range(QUERIES)],
@@ -60,7 +60,7 @@ def cases(draw, for_card=False):
         inverse_norms,
     )
     rows, items = np.indices((QUERIES, size)).reshape(2, -1)
-    scores = Vectors(fixed).products(items, queries.coded, rows).reshape(-1, size)
+    scores = Vectors(fixed).products(items, queries.projected, rows).reshape(-1, size)
     scores = (scores + bias) * (1 if inverse_norms is None else inverse_norms)
     scores[~allowed] = -np.inf
     scores[queries.excluded] = -np.inf
@@ -85,13 +85,13 @@ def test_the_search_finds_what_a_sort_does(case, floats, threads, trained_share)
         assert items.tolist() == highest(own, depth).tolist() == by_sorting(own, depth)
 
 
-def test_the_sieve_allows_for_the_worst_rounding():
+def test_the_prefilter_allows_for_the_worst_rounding():
     """In every column, the better item is rounded down by half a step and the other up."""
     half = 1 << 8
     codes = np.array([[half - 1] * 64, [half] * 63 + [0]], np.int16)
     nothing = np.empty(0, int)
     queries = Queries(np.ones((1, 64), "f"), np.zeros(2, "f"), [None], [nothing], [1])
-    _, items = Prefilter(0, codes).passing(queries, np.array([-1e30], "f"))
+    _, items = Prefilter(0, codes).candidates(queries, np.array([-1e30], "f"))
     assert codes[0].sum() > codes[1].sum()
     assert 0 in items
 
@@ -100,7 +100,7 @@ def test_the_sieve_allows_for_the_worst_rounding():
     ("draw", "floats"),
     [("normal", False), ("spiky", False), ("lopsided", True)],
 )
-def test_the_sieve_rules_out_nearly_everything(draw, floats, monkeypatch):
+def test_the_prefilter_rules_out_nearly_everything(draw, floats, monkeypatch):
     """Spiky vectors are like trained ones. Only lopsided lengths need the product in floats."""
     rng = np.random.default_rng(0)
     table, vectors = (rng.normal(size=(count, 128)).astype("f") for count in (16_000, 10))
@@ -112,8 +112,8 @@ def test_the_sieve_rules_out_nearly_everything(draw, floats, monkeypatch):
     widened, wide_product = [], prefilter._wide_product()
     monkeypatch.setattr(prefilter, "_wide_product", lambda: widened.append(1) or wide_product)
     fixed, bias, nothing = FixedPoint.of(table), np.zeros(len(table), "f"), np.empty(0, int)
-    queries = Queries(Vectors(fixed).coded(vectors), bias, [None] * 10, [nothing] * 10, [10] * 10)
-    rows, _ = Prefilter(0, fixed.codes).passing(queries, np.full(10, -1e30, "f"))
+    queries = Queries(Vectors(fixed).project(vectors), bias, [None] * 10, [nothing] * 10, [10] * 10)
+    rows, _ = Prefilter(0, fixed.codes).candidates(queries, np.full(10, -1e30, "f"))
     assert 10 <= np.bincount(rows).min() <= np.bincount(rows).max() < 400
     assert bool(widened) == floats
 
@@ -124,7 +124,7 @@ def test_the_best_pairs_are_those_of_a_stable_sort(seed, size, draw):
     signs = rng.choice([-1.0, 1.0], size)
     rows, scores = rng.integers(4, size=size), (DRAWS[draw](rng, size) * signs).astype("f")
     depths = rng.integers(300, size=5)
-    rankings = Scored(rows, np.arange(size), scores).best(depths).rankings(5)
+    rankings = ScoredPairs(rows, np.arange(size), scores).best(depths).rankings(5)
     for row, (items, _) in enumerate(rankings):
         assert items.tolist() == by_sorting(np.where(rows == row, scores, -np.inf), depths[row])
 
@@ -138,8 +138,8 @@ def test_fixed_point_loses_next_to_nothing(seed, draw):
     assert errors.max() <= np.linalg.norm(vectors, axis=1).max() / MAX_CODE
 
 
-@given(case=cases(for_card=True))
-def test_where_the_cards_graph_is_sure_it_has_the_best(case):
+@given(case=cases(for_gpu=True))
+def test_where_the_gpu_graph_is_sure_it_has_the_best(case):
     codes, queries, scores = case
     on_gpu = GpuSearch(Runtime("cpu"), codes)
     run = on_gpu._session.run
@@ -157,16 +157,16 @@ def test_where_the_cards_graph_is_sure_it_has_the_best(case):
 
 
 @pytest.mark.parametrize(("error", "least", "most"), [(gpu._RELATIVE_ERROR, 0.9, 1), (1, 0, 0.1)])
-def test_the_cards_graph_gives_the_answers_of_the_exact_search(
+def test_the_gpu_graph_gives_the_answers_of_the_exact_search(
     shop_bundle, monkeypatch, error, least, most
 ):
     """On the CPU provider. With a vast error it is never sure, and the exact search takes over."""
-    questions = [Recommend(f"u{n}", filter=["style:Pro"] * (n % 2)) for n in range(1, 80)]
-    questions += [Recommend("stranger"), Recommend("u1", k=1000), Recommend("u2", offset=40)]
+    requests = [Recommend(f"u{n}", filter=["style:Pro"] * (n % 2)) for n in range(1, 80)]
+    requests += [Recommend("stranger"), Recommend("u1", k=1000), Recommend("u2", offset=40)]
     monkeypatch.setattr(gpu, "_RELATIVE_ERROR", error)
     with engine_for(shop_bundle, "cpu") as engine:
         engine.store.change_items([ItemChange("new", None, {"style": ["Pro"]}, None, 1.0)])
-        expected = engine.ask(questions)
+        expected = engine.ask(requests)
         side, sure = engine.loaded.side, []
 
         class Watched(GpuSearch):
@@ -176,7 +176,7 @@ def test_the_cards_graph_gives_the_answers_of_the_exact_search(
                 return found
 
         engine.loaded.gpu = Watched(engine.runtime, side.vectors)
-        assert engine.ask(questions) == expected
+        assert engine.ask(requests) == expected
     assert least <= np.mean(sure) <= most
 
 
@@ -185,8 +185,8 @@ def test_similar_items_are_those_at_the_least_angle_in_any_batch(shop_bundle):
     ids = engine.loaded.catalogue.ids
     vectors = engine.loaded.catalogue.vectors[np.arange(len(ids))].astype(float)
     units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-    questions = [Similar(item, k=1 + n % 20, offset=n % 3) for n, item in enumerate(ids[:100])]
-    for unit, question, reply in zip(units, questions, engine.ask(questions), strict=False):
-        expected = np.sort(units @ unit)[::-1][1 + question.offset :][: question.k]
+    requests = [Similar(item, k=1 + n % 20, offset=n % 3) for n, item in enumerate(ids[:100])]
+    for unit, request, reply in zip(units, requests, engine.ask(requests), strict=False):
+        expected = np.sort(units @ unit)[::-1][1 + request.offset :][: request.k]
         assert [e["similarity"] for e in reply["items"]] == pytest.approx(expected, abs=1e-5)
-        assert engine.ask([question]) == [reply]
+        assert engine.ask([request]) == [reply]

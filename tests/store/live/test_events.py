@@ -66,7 +66,9 @@ def assert_holds(store, events):
     for record in records(store):
         entries = np.frombuffer(record.entries, LIVE_ENTRY)
         assert list(entries["time"]) == sorted(entries["time"], reverse=True)
-        summaries |= {(record.user, mark): (at, rating) for mark, at, rating in entries.tolist()}
+        summaries |= {
+            (record.user, item_hash): (at, rating) for item_hash, at, rating in entries.tolist()
+        }
     assert summaries == expected
 
 

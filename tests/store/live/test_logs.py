@@ -32,7 +32,7 @@ def outcome(changes):
     return list(items.items())
 
 
-def test_a_follower_gets_each_entry_of_concurrent_writers_once(backend):
+def test_a_reader_gets_each_entry_of_concurrent_writers_once(backend):
     log = Log(backend, "test")
     seen, position = [], 0
     with ThreadPoolExecutor(3) as threads:

@@ -137,27 +137,27 @@ def test_a_newer_format_asks_for_an_upgrade(place_for, shop_bundle, prefix, old,
 
 def go_back_in_time(store, shop_bundle, back_up, restore):
     """A running replica answers after a restore as it did at the backup."""
-    questions = [Recommend("u1", 300), Recommend("u2", 300), Recommend(k=300)]
+    requests = [Recommend("u1", 300), Recommend("u2", 300), Recommend(k=300)]
     store.change_items([change("p1", hidden=True)])
     store.events.add([event("u1", "p2")])
     with engine_on(store, "cpu") as engine:
         engine.record([event("u3", "p3")])
-        engine.share()
+        engine.flush_usage()
         engine.refresh()
-        at_backup = engine.ask(questions)
+        at_backup = engine.ask(requests)
         back_up()
 
         store.change_items([change("p4", hidden=True), change("new", title="New")])
         engine.record([event("u2", "p5")] * 50)
-        engine.share()
+        engine.flush_usage()
         store.releases.publish(shop_bundle, canary_percent=0)
         engine.refresh()
-        changed = engine.ask(questions)
+        changed = engine.ask(requests)
 
         restore()
         # The log is then as long as the replica knows it, with other entries.
         store.change_items([change("p1", hidden=True)])
-        after_restore = engine.ask(questions)
+        after_restore = engine.ask(requests)
         engine.refresh()
         assert engine.active.canary is None
     assert after_restore == at_backup != changed
