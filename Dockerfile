@@ -49,7 +49,7 @@ COPY --from=code /code /opt/kni
 CMD ["--help"]
 
 FROM runtime AS gpu
-# Asked for by name, so that a missing card is an error and not a slow server.
+# Asked for by name, so that a missing GPU is an error and not a slow server.
 ENV KNI_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=gpu-libraries /opt/kni /opt/kni
 COPY --from=code /code /opt/kni

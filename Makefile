@@ -18,6 +18,7 @@ test: lint tools ## Everything that CI runs
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	mkdir -p .pyright_cache && ln -sfn .. .pyright_cache/kni
 	$(BIN)/basedpyright
 	$(BIN)/lint-imports --no-cache
 

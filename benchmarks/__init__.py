@@ -1,1 +1,1 @@
-"""Measurements, each run as `python -m benchmarks.NAME`. docs/ holds their current figures."""
+"""Measurements, each run as `python -m benchmarks.NAME`. docs/ holds their current results."""

@@ -30,8 +30,8 @@ from kni.service.bundle_engine import BundleEngine
 from .baselines import BASELINES, measure_baseline
 from .public_data import CLICKS_ONLY, LABELLED, inputs_of, measure, rows_to_test, train_quietly
 
-Figures = dict[str, float]
-Measurement = Callable[[Path], Figures]
+Metrics = dict[str, float]
+Measurement = Callable[[Path], Metrics]
 
 _SEEDS = (0, 1, 2)
 _SETS = (*LABELLED, *CLICKS_ONLY)
@@ -40,7 +40,7 @@ _ABLATED_SET = "lastfm"
 _ONLY_ON = {"EASE": ("movie-1m", "lastfm"), "recent popularity": ("movietweetings",)}
 _METRICS = {"auc": "AUC", "ece": "ECE", "ndcg@10": "NDCG@10", "recall@20": "Recall@20"}
 
-# Narrower and faster than the authors' recipe, and the same for every encoder and head.
+# These are narrower and faster than the authors' settings, and the same for every variant.
 _SMALL_PAPER: dict[str, Any] = {
     "dim": 32,
     "learning_rate": 0.01,
@@ -59,14 +59,14 @@ def measure_model(
     *,
     graph: bool = True,
     **settings: Any,
-) -> Figures:
+) -> Metrics:
     inputs, rows = inputs_of(folder), rows_to_test(folder)
     inputs = inputs if graph else replace(inputs, kg=None)
-    runs: list[Figures] = []
+    runs: list[Metrics] = []
     for seed in seeds:
         with tempfile.TemporaryDirectory() as scratch:
-            recipe = TrainConfig.of(model, settings | {"seed": seed})
-            bundle = train_quietly(inputs, recipe, Path(scratch, "bundle"))
+            config = TrainConfig.of(model, settings | {"seed": seed})
+            bundle = train_quietly(inputs, config, Path(scratch, "bundle"))
             runs.append(measure(BundleEngine(bundle), rows))
     means = {name: statistics.mean(run[name] for run in runs) for name in runs[0]}
     return means | {
@@ -104,24 +104,24 @@ def _cells() -> dict[str, Measurement]:
 def _markdown(header: Sequence[str], rows: Mapping[str, Iterable[float | None]]) -> str:
     """A table without its empty rows."""
     lines = [f"| {' | '.join(header)} |", "|---" + "|--:" * (len(header) - 1) + "|"]
-    for label, figures in rows.items():
-        texts = ["" if figure is None else f"{figure:.4f}" for figure in figures]
+    for label, values in rows.items():
+        texts = ["" if value is None else f"{value:.4f}" for value in values]
         if any(texts):
             lines.append(f"| {' | '.join([label, *texts])} |")
     return "\n".join(lines)
 
 
-def _tables(results: Mapping[str, Figures]) -> dict[str, str]:
-    def figure(name: str, label: str, metric: str) -> float | None:
+def _tables(results: Mapping[str, Metrics]) -> dict[str, str]:
+    def result(name: str, label: str, metric: str) -> float | None:
         return results.get(f"{name}/{label}", {}).get(metric)
 
     tables: dict[str, str] = {}
     for metric, title in _METRICS.items():
         names = _SETS if "@" in metric else LABELLED
         labels = (*BASELINES, "kni-paper", "kni")
-        rows = {label: [figure(name, label, metric) for name in names] for label in labels}
+        rows = {label: [result(name, label, metric) for name in names] for label in labels}
         tables[metric] = _markdown([title, *names], rows)
-    rows = {label: [figure(_ABLATED_SET, label, m) for m in _METRICS] for label in _ablations()}
+    rows = {label: [result(_ABLATED_SET, label, m) for m in _METRICS] for label in _ablations()}
     return tables | {"ablation": _markdown([_ABLATED_SET, *_METRICS.values()], rows)}
 
 
@@ -136,7 +136,7 @@ def _rewrite(page: Path, tables: Mapping[str, str]) -> None:
     page.write_text(text, encoding="utf-8")
 
 
-def _load(path: Path) -> dict[str, Figures]:
+def _load(path: Path) -> dict[str, Metrics]:
     return json.loads(path.read_text()) if path.exists() else {}
 
 
@@ -158,13 +158,13 @@ def main() -> None:
     saved.parent.mkdir(parents=True, exist_ok=True)
     for cell in chosen:
         started = time.process_time()
-        figures = cells[cell](arguments.data / cell.split("/")[0])
-        figures["core seconds"] = time.process_time() - started
+        metrics = cells[cell](arguments.data / cell.split("/")[0])
+        metrics["core seconds"] = time.process_time() - started
         # Several runs, each with its own --only, may share the file.
         with FileLock(saved.with_suffix(".lock")):
-            saved.write_text(json.dumps(_load(saved) | {cell: figures}, indent=1))
-        shown = (f"{name} {figures[name]:.4f}" for name in _METRICS if name in figures)
-        print(f"{cell}: {', '.join(shown)} ({figures['core seconds']:.0f} s)", flush=True)
+            saved.write_text(json.dumps(_load(saved) | {cell: metrics}, indent=1))
+        shown = (f"{name} {metrics[name]:.4f}" for name in _METRICS if name in metrics)
+        print(f"{cell}: {', '.join(shown)} ({metrics['core seconds']:.0f} s)", flush=True)
     tables = _tables(_load(saved))
     _rewrite(arguments.page, tables)
     print(*tables.values(), sep="\n\n")

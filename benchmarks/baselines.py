@@ -29,7 +29,7 @@ _USERS_PER_STEP = 512
 _MAX_TUNING_USERS = 6000
 
 Scores = Callable[[NDArray[np.integer]], NDArray[Any]]
-"""From some users to each one's score for every item."""
+"""Maps user numbers, of shape (users,), to scores of shape (users, items)."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Baseline:
     fit: Callable[..., Scores]
     """Takes a graph, and a value from each line of the grid."""
     grid: Mapping[str, Sequence[float]]
-    """Climbed one step of one setting at a time, from the first value of each."""
+    """Searched by hill climbing, one setting at a time, from the first value of each."""
 
 
 def _popularity(graph: Graph, days: float) -> Scores:
@@ -89,14 +89,14 @@ BASELINES = {
 
 
 def measure_baseline(baseline: Baseline, folder: Path) -> dict[str, float]:
-    """The test figures. Ragged and probabilities each get the settings that suited them best."""
+    """The test metrics. Ranking and click prediction are each tuned on their own metric."""
     corpus = inputs_of(folder).read(1, QUIET)
     training, held_out = split(corpus, seed=0)
     log = rows_to_test(folder)
     # Items that only the test rows have are numbered past the catalogue, and count as missed.
-    strangers = sorted(set(log.item.values) - set(corpus.items))
+    new_items = sorted(set(log.item.values) - set(corpus.items))
     users = log.user.among(numbered(corpus.users))
-    items = log.item.among(numbered([*corpus.items, *strangers]))
+    items = log.item.among(numbered([*corpus.items, *new_items]))
     test = Rows(users, items, log.positive, log.rated, log.time)
 
     @functools.cache
@@ -123,16 +123,16 @@ def measure_baseline(baseline: Baseline, folder: Path) -> dict[str, float]:
 
 
 def _search(
-    grid: Mapping[str, Sequence[float]], figure: Callable[[tuple[float, ...]], float]
+    grid: Mapping[str, Sequence[float]], objective: Callable[[tuple[float, ...]], float]
 ) -> tuple[float, ...]:
-    best, remembered = tuple(values[0] for values in grid.values()), functools.cache(figure)
+    best, cached = tuple(values[0] for values in grid.values()), functools.cache(objective)
     while True:
         start = best
-        for place, ladder in enumerate(map(sorted, grid.values())):
-            rung = ladder.index(best[place])
-            nearby = ladder[max(rung - 1, 0) : rung + 2]
+        for place, values in enumerate(map(sorted, grid.values())):
+            step = values.index(best[place])
+            nearby = values[max(step - 1, 0) : step + 2]
             best = max(
-                [best, *((*best[:place], v, *best[place + 1 :]) for v in nearby)], key=remembered
+                [best, *((*best[:place], v, *best[place + 1 :]) for v in nearby)], key=cached
             )
         if best == start:
             return best
@@ -148,10 +148,10 @@ def _of_rows(scores: Scores, graph: Graph, rows: Rows) -> NDArray[np.float64]:
     return found
 
 
-def _ranked(scores: Scores, graph: Graph, rows: Rows, most: int | None = None) -> dict[str, float]:
+def _ranked(scores: Scores, graph: Graph, rows: Rows, limit: int | None = None) -> dict[str, float]:
     liked = graph.personal(rows[rows.clicked])
     targets = Ragged.of_pairs(liked.users, liked.items, graph.users)
-    users = np.random.default_rng(0).permutation(np.flatnonzero(targets.lengths))[:most]
+    users = np.random.default_rng(0).permutation(np.flatnonzero(targets.lengths))[:limit]
     parts: list[NDArray[np.int64]] = []
     for batch in np.array_split(users, math.ceil(len(users) / _USERS_PER_STEP)):
         table, seen = scores(batch), graph.seen.take(batch)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.cold_start DATA/lastfm
 
-A tenth of the users, or of the items, is left out at a time, and figures are pooled over the folds.
+A tenth of the users, or of the items, is left out at a time, and metrics are pooled over the folds.
 """
 
 import argparse
@@ -78,11 +78,11 @@ def _ndcgs(
     return ndcg(np.array(hits), np.array([len(wanted[r["user"]]) for r in replies]), _K).tolist()
 
 
-def new_users(files: Files, folds: int, judged_on: str) -> None:
-    wanted, now = files.likes(judged_on), time.time()
+def new_users(files: Files, folds: int, test_split: str) -> None:
+    wanted, now = files.likes(test_split), time.time()
     groups = _folds(files.likes("train").keys() & wanted.keys(), folds)
     with files.engine_without(lambda _: False) as engine:
-        trained = [figure for users in groups for figure in _ndcgs(engine, users, wanted)]
+        trained = [value for users in groups for value in _ndcgs(engine, users, wanted)]
     before: list[float] = []
     after: list[float] = []
     for users in groups:
@@ -99,7 +99,7 @@ def new_users(files: Files, folds: int, judged_on: str) -> None:
     error = np.std(np.subtract(after, trained)) / len(after) ** 0.5 / np.mean(trained)
     print(
         f"{len(after):,} users, NDCG@{_K}: {np.mean(trained):.4f} when trained on; when left out, "
-        f"{np.mean(before):.4f} as strangers and {np.mean(after):.4f} after their events, which is "
+        f"{np.mean(before):.4f} as new users and {np.mean(after):.4f} after their events, which is "
         f"{np.mean(after) / np.mean(trained):.1%} (standard error {error:.1%})",
         flush=True,
     )
@@ -114,11 +114,11 @@ def _added(facts: Sequence[Row], items: Collection[str]) -> list[ItemChange]:
     return [ItemChange(item, None, own, None, time.time()) for item, own in attributes.items()]
 
 
-def new_items(files: Files, folds: int, judged_on: str) -> None:
+def new_items(files: Files, folds: int, test_split: str) -> None:
     """Each user ranks the new items among themselves, so that popularity is of no help."""
-    known, wanted = files.likes("train"), files.likes("train", judged_on)
+    known, wanted = files.likes("train"), files.likes("train", test_split)
     rng = np.random.default_rng(0)
-    figures: list[tuple[float, float, float]] = []
+    metrics: list[tuple[float, float, float]] = []
     for items in _folds((row["item"] for row in files.rows["items"]), folds):
 
         def left_out(row: Row, items: set[str] = items) -> bool:
@@ -132,12 +132,12 @@ def new_items(files: Files, folds: int, judged_on: str) -> None:
         for user, reply in zip(users, replies, strict=True):
             liked = np.array([item in wanted[user] for item in pool])
             top = np.lexsort((rng.random(len(pool)), -reply["scores"]))[:_K]
-            figures.append(
+            metrics.append(
                 (auc(reply["scores"], liked), liked[top].sum() / liked.sum(), _K / len(pool))
             )
-    area, recall, chance = np.mean(figures, axis=0)
+    area, recall, chance = np.mean(metrics, axis=0)
     print(
-        f"{len(figures):,} rankings of items added by attributes alone: AUC {area:.3f} "
+        f"{len(metrics):,} rankings of items added by attributes alone: AUC {area:.3f} "
         f"(chance 0.5), recall@{_K} {recall:.3f} (chance {chance:.3f})"
     )
 
@@ -146,7 +146,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds train, valid, test, kg and items .csv")
     parser.add_argument("--folds", type=int, choices=range(1, _PARTS + 1), default=_PARTS)
-    parser.add_argument("--on", choices=("test", "valid"), default="test", help="the rows judged")
+    parser.add_argument(
+        "--on", choices=("test", "valid"), default="test", help="the rows to evaluate on"
+    )
     arguments = parser.parse_args()
     prepare_process()
     files = Files(arguments.folder)

@@ -22,7 +22,7 @@ from tests.support.processes import KNI, environment
 from .generate import CATEGORIES, Shape, bundle_for
 from .harness import (
     ONE_CORE,
-    Load,
+    WrkLoad,
     arguments,
     memory_mb,
     peer_environment,
@@ -44,7 +44,8 @@ _OUR_BATCH = """
 import pathlib, sys, time
 from kni.common import process
 from kni.offline import batch, progress
-from kni.service.bundle_engine import Bundle, BundleEngine
+from kni.service.bundle_engine import BundleEngine
+from kni.store.bundle.folder import Bundle
 process.prepare_process()
 bundle, out = map(pathlib.Path, sys.argv[1:])
 engine = BundleEngine(Bundle.open(bundle), "cpu")
@@ -102,7 +103,7 @@ def requests_for(shape: Shape) -> dict[str, Callable[[], str]]:
 
 
 def report(name: str, url: str, request: Callable[[], str], seconds: int) -> None:
-    alone, busy = (Load(url, request, connections).run(seconds) for connections in (1, 64))
+    alone, busy = (WrkLoad(url, request, connections).run(seconds) for connections in (1, 64))
     print(
         f"  {name:<26}{alone.median_ms:9.2f} ms alone {busy.per_second:9,.0f}/s with 64", flush=True
     )
@@ -132,7 +133,7 @@ def start_up(shape: Shape, bundle: Bundle, given: Namespace) -> None:
             started = time.perf_counter()
             with serving(redis.url, KNI_WORKERS=str(workers)) as server:
                 ready = time.perf_counter() - started
-                Load(server.url, top_ten(shape.users)).run(given.seconds)
+                WrkLoad(server.url, top_ten(shape.users)).run(given.seconds)
                 pid = server.process.pid
                 children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
                 memory = sum(memory_mb(int(process), "Pss") for process in (pid, *children))
@@ -142,7 +143,7 @@ def start_up(shape: Shape, bundle: Bundle, given: Namespace) -> None:
 
 
 def _read_seconds(client: Any, name: str) -> float:
-    """The least it takes: the chunks are fetched from Redis, and dropped."""
+    """A lower bound on loading: the chunks are fetched from Redis and then dropped."""
     keys = list(client.scan_iter(match=f"*:file:items/{name}:*", count=100_000))
     pages = [keys[start : start + 8] for start in range(0, len(keys), 8)]
     return min(timed(lambda: sum(len(client.mget(page)) for page in pages)) for _ in range(3))
@@ -171,7 +172,7 @@ def batch(shape: Shape, bundle: Bundle, given: Namespace) -> None:
 def recall(shape: Shape, bundle: Bundle, _: Namespace) -> None:
     """What share of the exact top ten the index finds, for other users than export sampled."""
     users = [f"u{user}" for user in random.sample(range(shape.users), 1000)]
-    asked = {
+    batches = {
         "plain": [Recommend(user) for user in users],
         "95% pass a filter": [
             Recommend(u, filter=[f"-category:c{random.randrange(CATEGORIES)}"]) for u in users
@@ -181,12 +182,12 @@ def recall(shape: Shape, bundle: Bundle, _: Namespace) -> None:
         ],
     }
     engine = BundleEngine(bundle, "cpu")
-    indexed = {name: engine.ask(questions) for name, questions in asked.items()}
+    indexed = {name: engine.ask(requests) for name, requests in batches.items()}
     engine.loaded.index = None
-    for name, questions in asked.items():
+    for name, requests in batches.items():
         found = [
             entry in reply["items"]
-            for reply, exact in zip(indexed[name], engine.ask(questions), strict=True)
+            for reply, exact in zip(indexed[name], engine.ask(requests), strict=True)
             for entry in exact["items"]
         ]
         print(f"  recall@10, {name}: {np.mean(found):.4f} (export: {bundle.manifest.index})")

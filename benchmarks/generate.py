@@ -1,4 +1,4 @@
-"""Generated click logs of any size, with a long tail and overlapping tastes."""
+"""Generated click logs of any size, with a long tail and overlapping interests."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -43,9 +43,9 @@ def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
     extra = rng.choice(shape.users, shape.clicks - shape.users, p=activity / activity.sum())
     users = np.concatenate([np.arange(shape.users), extra])
     # A user's topics are one drawn by its appeal, two near it, and one more from anywhere.
-    tastes = np.searchsorted(bounds, rng.random((shape.users, _TOPICS_PER_USER)), "right") - 1
-    tastes[:, 1:3] = (tastes[:, :1] + rng.integers(-5, 6, (shape.users, 2))) % topics
-    chosen = tastes[users, rng.integers(_TOPICS_PER_USER, size=shape.clicks)]
+    interests = np.searchsorted(bounds, rng.random((shape.users, _TOPICS_PER_USER)), "right") - 1
+    interests[:, 1:3] = (interests[:, :1] + rng.integers(-5, 6, (shape.users, 2))) % topics
+    chosen = interests[users, rng.integers(_TOPICS_PER_USER, size=shape.clicks)]
     points = rng.random(shape.clicks)
     in_topic = bounds[chosen] + points * (bounds[chosen + 1] - bounds[chosen])
     points = np.where(rng.random(shape.clicks) < _OFF_TOPIC_SHARE, points, in_topic)

@@ -1,4 +1,4 @@
-"""The search and the whole engine on a card, beside `torch.topk(users @ items.T)` in float32."""
+"""The search and the whole engine on a GPU, beside `torch.topk(users @ items.T)` in float32."""
 
 import random
 import time
@@ -36,7 +36,7 @@ def main() -> None:
     shape = SHAPES[given.shape]
     with engine_for(bundle_for(shape, given.folder), given.device) as engine:
         loaded, side = engine.loaded, engine.loaded.side
-        card = loaded.gpu or GpuSearch(engine.runtime, side.vectors)
+        search = loaded.gpu or GpuSearch(engine.runtime, side.vectors)
         table = (side.vectors * side.vector_steps) @ side.rotation.T
         vectors, seen = table[:_BATCH].copy(), list(np.arange(_BATCH)[:, None])
         projected, bias = loaded.catalogue.vectors.project(vectors), loaded.search_bias(True)
@@ -57,7 +57,7 @@ def main() -> None:
         )
         for name, work in {
             "torch.topk": with_torch,
-            "kni's search": lambda: card.candidates(queries),
+            "kni's search": lambda: search.candidates(queries),
             "kni's engine": with_engine,
         }.items():
             print(f"  {name:<14}{users_a_second(work, given.seconds):12,.0f} users a second")

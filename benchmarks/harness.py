@@ -1,4 +1,4 @@
-"""Servers on one core; Redis and the load generator, `wrk`, on another. All on loopback."""
+"""Runs servers on one core, and Redis and the load generator `wrk` on another, on loopback."""
 
 import argparse
 import json
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
-from tests.support.processes import KNI, kni_server, redis_server
+from tests.support.processes import KNI, kni, kni_server, redis_server
 
 from .generate import Shape, write_log
 
@@ -44,7 +44,7 @@ end
 """
 
 
-class Result(NamedTuple):
+class LoadResult(NamedTuple):
     per_second: float
     median_ms: float
     p99_ms: float
@@ -56,13 +56,13 @@ class Result(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Load:
+class WrkLoad:
     url: str
     request: Callable[[], str]
     """Draws a line of the form `METHOD PATH [BODY]`."""
     connections: int = 64
 
-    def run(self, seconds: int) -> Result:
+    def run(self, seconds: int) -> LoadResult:
         with tempfile.TemporaryDirectory() as scratch:
             script, lines = Path(scratch, "load.lua"), Path(scratch, "requests")
             script.write_text(_SCRIPT)
@@ -71,22 +71,22 @@ class Load:
             options = ["-t1", f"-c{self.connections}", f"-d{seconds}s", "--timeout=60s"]
             command = ["taskset", "-c", str(LOAD_CORE), "wrk", *options, "-s", script, self.url]
             output = subprocess.check_output([*command, "--", lines], text=True)
-        *figures, errors = json.loads(output.splitlines()[-1])
+        *numbers, errors = json.loads(output.splitlines()[-1])
         if errors:
             raise RuntimeError(f"{errors} requests failed, such as {self.request()[:100]}")
-        return Result(*figures)
+        return LoadResult(*numbers)
 
 
-def alternate(loads: Mapping[str, Load], seconds: int, rounds: int) -> dict[str, Result]:
-    """Run the loads in turn, and give the median of each figure over the rounds."""
-    results: dict[str, list[Result]] = {name: [] for name in loads}
+def alternate(loads: Mapping[str, WrkLoad], seconds: int, rounds: int) -> dict[str, LoadResult]:
+    """Run the loads in turn, and give the median of each number over the rounds."""
+    results: dict[str, list[LoadResult]] = {name: [] for name in loads}
     for length in [1] + [seconds] * rounds:  # The first is a warm-up.
         for name, load in loads.items():
             results[name].append(load.run(length))
             # A slow server is still answering the requests that wrk gave up on.
             subprocess.run(["curl", "-so", os.devnull, f"{load.url}/healthz"], check=True)
     return {
-        name: Result(*map(statistics.median, zip(*runs[1:], strict=True)))
+        name: LoadResult(*map(statistics.median, zip(*runs[1:], strict=True)))
         for name, runs in results.items()
     }
 
@@ -104,9 +104,18 @@ def serving(url: str, **env: str) -> Any:
 
 
 def served(bundle: Bundle, url: str) -> Any:
+    """Publishes the bundle to the store at `url`, and serves it."""
     with Store(url) as store:
         store.releases.publish(bundle, force=True)
     return serving(url)
+
+
+def served_by_baseline(bundle: Path, url: str, folder: Path) -> Any:
+    """Like `served`, by the package `folder/kni`. It publishes too, as store formats may differ."""
+    path = str(folder.absolute())
+    with tempfile.TemporaryDirectory() as empty:
+        kni("publish", bundle.absolute(), "--force", cwd=empty, KNI_STORE=url, PYTHONPATH=path)
+    return serving(url, PYTHONPATH=path)
 
 
 def peer_environment(shape: Shape, folder: Path) -> dict[str, str]:

@@ -40,7 +40,7 @@ def random_ml_100k(data: Path, reach: int) -> Split:
 def last_of_ml_100k(data: Path, reach: int, *, shuffled: bool = False) -> Split:
     """Each user's last five ratings test, and the five before validate. Four stars is a like.
 
-    With `shuffled`, the times are dealt out again among each user's rows that the model sees.
+    With `shuffled`, the times are permuted among each user's rows that the model sees.
     """
     folder = str(data / "ml-100k")
     corpus = Inputs([folder], kg=folder).read(reach, QUIET)
@@ -66,6 +66,6 @@ def lastfm(data: Path, reach: int) -> Split:
 
 
 def _shuffled(rows: Rows) -> Rows:
-    """For rows in order of user and time."""
-    dealt = np.lexsort((np.random.default_rng(0).random(len(rows)), rows.users))
-    return replace(rows[dealt], times=rows.times)
+    """Permutes each user's times. The rows must be in order of user and time."""
+    order = np.lexsort((np.random.default_rng(0).random(len(rows)), rows.users))
+    return replace(rows[order], times=rows.times)

@@ -2,8 +2,8 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.models DATA [--only TABLE]...
 
-Every model has its default settings and stops on the validation rows. The figures are of the test
-rows. Times are the processor's, so that other work on the machine changes them little.
+Every model has its default settings and stops on the validation rows. The metrics are of the test
+rows. Times are CPU time, so that other work on the machine changes them little.
 """
 
 import argparse
@@ -19,7 +19,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from kni.model.predictor import CANDIDATES, Predictor
+from kni.common.head_inputs import RERANK_DEPTH
+from kni.model.predictor import Predictor
 from kni.offline.compare import megabytes, serving_speed
 from kni.offline.evaluation.metrics import ndcg
 from kni.offline.evaluation.validation import Validation
@@ -31,8 +32,8 @@ from .model_splits import Split, last_of_ml_100k, lastfm, random_ml_100k
 from .public_data import QUIET
 
 _SCORED_IN_FULL = 300
-_COLUMNS = "NDCG@10", "Recall@20", "Epochs", "Epoch, s", "Request, ms", "Ragged/s", "Bundle, MB"
-_STAGE_COLUMNS = "First stage alone", f"{CANDIDATES} reranked", "Everything scored", "Same top 10"
+_COLUMNS = "NDCG@10", "Recall@20", "Epochs", "Epoch, s", "Request, ms", "Lists/s", "Bundle, MB"
+_STAGE_COLUMNS = "First stage alone", f"{RERANK_DEPTH} reranked", "Everything scored", "Same top 10"
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ def _measure(data: Path, runs: Mapping[str, Run]) -> None:
     _heading(_COLUMNS)
     stages: dict[str, list[str]] = {}
     for number, (name, run) in enumerate(runs.items()):
-        recipe = TrainConfig.of(run.model, run.settings)
-        split = run.split(data, recipe.settings.reach)
+        config = TrainConfig.of(run.model, run.settings)
+        split = run.split(data, config.settings.reach)
         test = Validation(split.served, split.test, seed=0, two_stages=False)
         if not number:
             _row("popularity", *_quality(test.evaluate_popularity().metrics), *[""] * 5)
         started = time.process_time()
         with distributed_context("cpu") as context:
-            trained = train(split.corpus, recipe, context, QUIET)
+            trained = train(split.corpus, config, context, QUIET)
         epochs = len(trained.curve.losses)
         costs = [str(epochs), f"{(time.process_time() - started) / epochs:.2f}"]
         with tempfile.TemporaryDirectory() as scratch:
@@ -75,7 +76,7 @@ def _measure(data: Path, runs: Mapping[str, Run]) -> None:
             costs += [f"{alone:.2f}", f"{together:,.0f}", f"{megabytes(bundle):.1f}"]
         with torch.no_grad():
             predictor = Predictor(trained.model, split.served)
-            _row(name, *_quality(test.judge(predictor).metrics), *costs)
+            _row(name, *_quality(test.evaluate(predictor).metrics), *costs)
             if trained.model.reranker and not run.ablation:
                 stages[name] = _stages(predictor, test)
     if stages:
@@ -88,11 +89,11 @@ def _stages(predictor: Predictor, test: Validation) -> list[str]:
     """NDCG@10 as ever more items are reranked, and how much of the exact top 10 is served."""
     some = copy.copy(test)
     some.users, some.wanted = test.users[:_SCORED_IN_FULL], test.wanted[:_SCORED_IN_FULL]
-    depths = 0, CANDIDATES, predictor.graph.items
+    depths = 0, RERANK_DEPTH, predictor.graph.items
     tops = [predictor.top(some.users, 10, depth) for depth in depths]
-    figures = [ndcg(some.hits(top), some.wanted, 10).mean() for top in tops]
+    metrics = [ndcg(some.hits(top), some.wanted, 10).mean() for top in tops]
     shared = np.mean([np.isin(served, exact) for served, exact in zip(*tops[1:], strict=True)])
-    return [*(f"{figure:.4f}" for figure in figures), f"{shared:.1%}"]
+    return [*(f"{value:.4f}" for value in metrics), f"{shared:.1%}"]
 
 
 def _quality(metrics: Mapping[str, float]) -> list[str]:

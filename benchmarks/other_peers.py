@@ -15,7 +15,7 @@ from .peer import DIM, from_environment
 
 
 @bentoml.service(logging={"access": {"enabled": False}})
-class Recommender:
+class AlsService:
     def __init__(self) -> None:
         self._als = from_environment()
 
@@ -45,7 +45,7 @@ def main() -> None:
         words = ["gunicorn", "--bind", f"127.0.0.1:{port}", "cornac.serving.app:app"]
     else:
         os.environ |= {"BENTOML_DO_NOT_TRACK": "true", "BENTOML_HOME": str(Path.cwd())}
-        service = f"{__package__}.other_peers:Recommender"
+        service = f"{__package__}.other_peers:AlsService"
         words = ["bentoml", "serve", service, "--host", "127.0.0.1", "--port", port]
     os.execv(sys.executable, [sys.executable, "-m", *words])
 

@@ -1,4 +1,4 @@
-"""What a Python context would deploy instead: `implicit` ALS in memory, behind FastAPI.
+"""The usual alternative to kni: `implicit` ALS in memory, behind FastAPI.
 
 It is written to be fast: async routes with no thread hop, orjson replies, no access log.
 """
@@ -28,7 +28,8 @@ class Als:
         table = pyarrow.parquet.read_table(log)
         users = table["user"].combine_chunks().dictionary_encode()
         self.users: list[str] = users.dictionary.to_pylist()
-        columns = pyarrow.compute.index_in(table["item"], pyarrow.array(self.items))
+        compute: Any = pyarrow.compute  # It makes its functions at import, so has no types.
+        columns = compute.index_in(table["item"], pyarrow.array(self.items))
         self.likes = scipy.sparse.csr_matrix(
             (np.ones(len(users), np.float32), (users.indices.to_numpy(), columns.to_numpy())),
             (len(self.users), len(self.items)),
@@ -53,7 +54,7 @@ class Als:
         return {"user": user, "items": [{"item": self.items[i], "score": s} for i, s in pairs]}
 
 
-class ScoreRequest(BaseModel):
+class PeerScoreBody(BaseModel):
     user: str
     items: list[str]
 
@@ -75,12 +76,12 @@ def create_app() -> FastAPI:
         return reply(als.recommend(user, k))
 
     @app.post("/score")
-    async def score(body: ScoreRequest) -> Response:
+    async def score(body: PeerScoreBody) -> Response:
         vectors = als.model.item_factors[[als.item_rows[item] for item in body.items]]
         return reply({"scores": vectors @ als.model.user_factors[als.user_rows[body.user]]})
 
     @app.post("/parse-only")
-    async def parse_only(body: ScoreRequest) -> Response:
+    async def parse_only(body: PeerScoreBody) -> Response:
         return reply({"scores": constant[: len(body.items)]})
 
     @app.get("/healthz")

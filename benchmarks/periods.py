@@ -35,11 +35,11 @@ def main() -> None:
             pyarrow.csv.write_csv(log[start : start + int(_LENGTH * len(log))], folder / "test.csv")
             ours = measure_model(folder, "kni")
             trending = measure_baseline(BASELINES["recent popularity"], folder)
-        rows[f"{cut:.0%}"] = [figures[name] for name in _METRICS for figures in (ours, trending)]
+        rows[f"{cut:.0%}"] = [metrics[name] for name in _METRICS for metrics in (ours, trending)]
     rows["mean"] = np.mean(list(rows.values()), axis=0).tolist()
     print("| Trained on the first | NDCG@10, kni | Trending | Recall@20, kni | Trending |")
-    for label, figures in rows.items():
-        print(f"| {label} | {' | '.join(f'{figure:.4f}' for figure in figures)} |")
+    for label, metrics in rows.items():
+        print(f"| {label} | {' | '.join(f'{value:.4f}' for value in metrics)} |")
 
 
 if __name__ == "__main__":

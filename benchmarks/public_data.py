@@ -30,10 +30,10 @@ def rows_to_test(folder: Path) -> Interactions:
     return read_interactions([str(folder / "test.csv")])
 
 
-def train_quietly(inputs: Inputs, recipe: TrainConfig, out: Path) -> Bundle:
-    corpus = inputs.read(recipe.settings.reach, QUIET)
+def train_quietly(inputs: Inputs, config: TrainConfig, out: Path) -> Bundle:
+    corpus = inputs.read(config.settings.reach, QUIET)
     with distributed_context("cpu") as context:
-        return write_bundle(corpus, train(corpus, recipe, context, QUIET), out)
+        return write_bundle(corpus, train(corpus, config, context, QUIET), out)
 
 
 def measure(engine: Engine, rows: Interactions) -> dict[str, float]:

@@ -34,7 +34,7 @@ SHAPES = {
 }
 
 
-class Cost(NamedTuple):
+class ReadCost(NamedTuple):
     seconds: float
     peak_gb: float
 
@@ -70,11 +70,11 @@ def full_read(path: Path) -> None:
     read_interactions([str(path)])
 
 
-def measure(work: Callable[[Path], None], path: Path) -> Cost:
+def measure(work: Callable[[Path], None], path: Path) -> ReadCost:
     start = time.perf_counter()
     work(path)
     peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Cost(time.perf_counter() - start, peak_kib * 1024 / 1e9)
+    return ReadCost(time.perf_counter() - start, peak_kib * 1024 / 1e9)
 
 
 def main() -> None:

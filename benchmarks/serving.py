@@ -1,9 +1,13 @@
-"""kni beside the peer in one run, in turn, with users drawn uniformly."""
+"""Loads kni and the peer in turn within one run, with users drawn uniformly.
+
+With `--baseline PATH`, the version of kni in PATH/kni serves the same bundle in the same run.
+"""
 
 import json
 import random
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +16,14 @@ from tests.support.processes import kni_server
 from .generate import CATEGORIES, Shape, bundle_for
 from .harness import (
     ONE_CORE,
-    Load,
-    Result,
+    LoadResult,
+    WrkLoad,
     alternate,
     arguments,
     peer_environment,
     pinned_redis,
     served,
+    served_by_baseline,
     served_peer,
 )
 
@@ -43,7 +48,7 @@ def scores(shape: Shape, route: str = "/score", count: int = 100) -> Callable[[]
     return request
 
 
-def compare(title: str, loads: dict[str, Load], given: Namespace) -> dict[str, Result]:
+def compare(title: str, loads: dict[str, WrkLoad], given: Namespace) -> dict[str, LoadResult]:
     results = alternate(loads, given.seconds, given.rounds)
     ours = next(iter(results.values()))
     print(title)
@@ -55,31 +60,33 @@ def compare(title: str, loads: dict[str, Load], given: Namespace) -> dict[str, R
     return results
 
 
-def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, Result]]:
+def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, LoadResult]]:
     bundle, plain = bundle_for(shape, given.folder), top_ten(shape.users)
-    with (
-        pinned_redis() as redis,
-        served(bundle, redis.url) as ours,
-        served_peer(shape, given.folder) as peer,
-    ):
+    with ExitStack() as stack:
+        redis = stack.enter_context(pinned_redis())
+        ours = stack.enter_context(served(bundle, redis.url))
+        servers = {"kni": ours}
+        if given.baseline:
+            url = redis.url.replace("/0", "/2")
+            baseline = served_by_baseline(bundle.path, url, given.baseline)
+            servers["baseline"] = stack.enter_context(baseline)
+        servers["peer"] = peer = stack.enter_context(served_peer(shape, given.folder))
+
+        def on_each(request: Callable[[], str], connections: int = 64) -> dict[str, WrkLoad]:
+            return {name: WrkLoad(s.url, request, connections) for name, s in servers.items()}
+
+        parse_only = WrkLoad(peer.url, scores(shape, "/parse-only"))
         work = {
-            "top-10, 64 connections": {"kni": Load(ours.url, plain), "peer": Load(peer.url, plain)},
-            "top-10, one connection": {
-                "kni": Load(ours.url, plain, 1),
-                "peer": Load(peer.url, plain, 1),
-            },
-            "score 100 items": {
-                "kni": Load(ours.url, scores(shape)),
-                "peer": Load(peer.url, scores(shape)),
-                "parse only": Load(peer.url, scores(shape, "/parse-only")),
-            },
+            "top-10, 64 connections": on_each(plain),
+            "top-10, one connection": on_each(plain, 1),
+            "score 100 items": on_each(scores(shape)) | {"parse only": parse_only},
         }
         results = {
             title: compare(f"{shape.items:,} items, {title}", loads, given)
             for title, loads in work.items()
         }
         if shape == SHAPES["small"] and given.others:
-            _beside_others(Load(ours.url, plain), shape, given)
+            _beside_others(WrkLoad(ours.url, plain), shape, given)
         if shape == SHAPES["small"]:
             with served(bundle, redis.url.replace("/0", "/1")) as busy:
                 _add_events(busy, shape)
@@ -87,15 +94,15 @@ def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, Result]]:
                     shape.users, lambda: f"&filter=category:c{random.randrange(CATEGORIES)}"
                 )
                 loads = {
-                    "plain": Load(ours.url, plain),
-                    f"one of {CATEGORIES} filters": Load(ours.url, filtered),
-                    f"{_LIVE_EVENTS} live events": Load(busy.url, plain),
+                    "plain": WrkLoad(ours.url, plain),
+                    f"one of {CATEGORIES} filters": WrkLoad(ours.url, filtered),
+                    f"{_LIVE_EVENTS} live events": WrkLoad(busy.url, plain),
                 }
                 results["live"] = compare("kni with filters and with live events", loads, given)
     return results
 
 
-def _beside_others(ours: Load, shape: Shape, given: Namespace) -> None:
+def _beside_others(ours: WrkLoad, shape: Shape, given: Namespace) -> None:
     command = (*ONE_CORE, given.others, "-m", "benchmarks.other_peers")
     env = peer_environment(shape, given.folder)
     asking = "/recommend?k=10&remove_seen=true&uid=u"
@@ -105,8 +112,8 @@ def _beside_others(ours: Load, shape: Shape, given: Namespace) -> None:
     ):
         loads = {
             "kni": ours,
-            "Cornac": Load(cornac.url, lambda: f"GET {asking}{random.randrange(shape.users)}"),
-            "BentoML": Load(
+            "Cornac": WrkLoad(cornac.url, lambda: f"GET {asking}{random.randrange(shape.users)}"),
+            "BentoML": WrkLoad(
                 bentoml.url,
                 lambda: f'POST /recommend {{"user": "u{random.randrange(shape.users)}"}}',
             ),
@@ -129,21 +136,29 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--plot", type=Path, help="an SVG file to draw the throughputs in")
     parser.add_argument("--others", metavar="PYTHON", help="see benchmarks/other_peers.py")
+    parser.add_argument(
+        "--baseline", type=Path, metavar="PATH", help="a folder that holds another checkout as kni/"
+    )
     given = parser.parse_args()
+    # Python would otherwise fall back to this checkout, and compare it with itself.
+    if given.baseline and not (given.baseline / "kni" / "__main__.py").is_file():
+        parser.error(f"{given.baseline} holds no checkout named kni")
     random.seed(0)
     results = {name: measure(SHAPES[name], given) for name in given.shapes}
     if given.plot:
         _plot(results, given.plot)
 
 
-def _plot(results: dict[str, dict[str, dict[str, Result]]], path: Path) -> None:
+def _plot(results: dict[str, dict[str, dict[str, LoadResult]]], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((7, 1.3 * len(results)), layout="constrained")
     for axes, (name, measured) in zip(
         figure.subplots(len(results), squeeze=False).flat, results.items(), strict=True
     ):
-        rates = [result.per_second for result in measured["top-10, 64 connections"].values()]
+        rates = [
+            measured["top-10, 64 connections"][server].per_second for server in ("kni", "peer")
+        ]
         bars = axes.barh(["kni", "implicit + FastAPI"], rates, color=["#3b6fd4", "#a0a7b4"])
         axes.bar_label(bars, fmt="{:,.0f}", padding=4)
         axes.set_title(

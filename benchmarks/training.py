@@ -26,7 +26,7 @@ _SETS = ("movie-1m", "amazon-book")
 _CLICKS_PER_ITEM, _CLICKS_PER_USER = 10, 25
 
 
-class Cost(NamedTuple):
+class TrainCost(NamedTuple):
     seconds: float
     core_seconds: float
     peak_gb: float
@@ -35,7 +35,7 @@ class Cost(NamedTuple):
         return f"{self.seconds:.1f} s ({self.core_seconds:.1f} s of CPU), {self.peak_gb:.2f} GB"
 
 
-def train_once(inputs: Inputs, threads: int, *settings: str) -> Cost:
+def train_once(inputs: Inputs, threads: int, *settings: str) -> TrainCost:
     """From the start of the process to its exit."""
     sides = {"kg": inputs.kg, "items": inputs.items, "valid": inputs.valid}
     flags = [f"--{name}={path}" for name, path in sides.items() if path]
@@ -56,11 +56,11 @@ def train_once(inputs: Inputs, threads: int, *settings: str) -> Cost:
         if done.returncode:
             raise SystemExit(done.stderr)
         seconds, user, system, peak_kib = map(float, usage.read_text().split())
-    return Cost(seconds, user + system, peak_kib * 1024 / 1e9)
+    return TrainCost(seconds, user + system, peak_kib * 1024 / 1e9)
 
 
-def _median(costs: Sequence[Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+def _median(costs: Sequence[TrainCost]) -> TrainCost:
+    return TrainCost(*map(statistics.median, zip(*costs, strict=True)))
 
 
 def beside_als(folder: Path, threads: int, rounds: int) -> None:
@@ -68,13 +68,13 @@ def beside_als(folder: Path, threads: int, rounds: int) -> None:
     inputs = inputs_of(folder)
     graph = inputs.read(1, QUIET).graph
     likes, dim = likes_matrix(graph), KniSettings().for_graph(graph).dim
-    ours: list[Cost] = []
-    theirs: list[Cost] = []
+    ours: list[TrainCost] = []
+    theirs: list[TrainCost] = []
     for _ in range(rounds):
         ours.append(train_once(inputs, threads))
         wall, cpu = time.perf_counter(), time.process_time()
         fit_als(likes, dim, threads, alpha=20, regularization=60)
-        theirs.append(Cost(time.perf_counter() - wall, time.process_time() - cpu, 0))
+        theirs.append(TrainCost(time.perf_counter() - wall, time.process_time() - cpu, 0))
     kni, als = _median(ours), _median(theirs)
     print(
         f"{folder.name}: kni train {kni}; ALS, {ALS_ITERATIONS} iterations at width {dim}, "
@@ -85,7 +85,7 @@ def beside_als(folder: Path, threads: int, rounds: int) -> None:
 
 
 def by_size(sizes: Sequence[int], folder: Path, threads: int) -> None:
-    first: Cost | None = None
+    first: TrainCost | None = None
     for clicks in sizes:
         shape = Shape(clicks // _CLICKS_PER_USER, clicks // _CLICKS_PER_ITEM, clicks)
         # One width for all, as the default is wider on the smaller catalogues.

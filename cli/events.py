@@ -58,7 +58,7 @@ def archive(
     with open_store(store, namespace) as opened:
         done = archive(opened, folder, retention_days)
     if done.file is None:
-        # Not an error: a scheduled job archives before its first training.
+        # This is no error, because a scheduled job archives before its first training.
         typer.echo(f"warning: nothing was archived, as {UNUSED_WARNING}", err=True)
         return
     typer.echo(f"Lines written to {done.file}: {done.lines:,}. Events trimmed: {done.trimmed:,}.")

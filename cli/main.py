@@ -23,7 +23,7 @@ from .train import train
 _TRAIN_EXTRA = {"duckdb", "pyarrow", "scipy", "torch", "optuna", "obstore", "python_calamine"}
 _STORE_URL = re.compile(r"(?:(?P<flag>--[\w-]+)=)?\s*(?:rediss?(?:\+\w+)?|unix|sqlite)://")
 _URL_FLAGS = {"--store", "--publish-to"}
-# A URL that was taken for a path has lost one of its slashes.
+# The second slash is optional, because a URL that was taken for a path has lost it.
 _PASSWORD = re.compile(r"(\w://?[^\s:/\[]*:)\S+(?=@)|([?&]\w*password=)[^\s&]+")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -51,7 +51,7 @@ def kni(
 
 
 def main() -> None:
-    # Leaving by an exception cleans up, as Ctrl-C does. A server puts its own handler in place.
+    # SIGTERM raises SystemExit, so that clean-up runs as after Ctrl-C. A server replaces this.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
     try:
         _refuse_stray_store_url(sys.argv)
@@ -67,7 +67,7 @@ def main() -> None:
 
 
 def _refuse_stray_store_url(arguments: list[str]) -> None:
-    """Before parsing, since its password would end up in a usage error or a folder's name."""
+    """Runs before parsing, or the URL's password would end up in an error or a folder's name."""
     for before, argument in itertools.pairwise(arguments):
         if (url := _STORE_URL.match(argument)) and (url["flag"] or before) not in _URL_FLAGS:
             raise InputError(

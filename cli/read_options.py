@@ -12,8 +12,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -30,19 +29,10 @@ Social = Annotated[str | None, typer.Option(help="Friendships: user, friend.")]
 _EVENT_LABELS = {"1": True, "0": False, "skip": None}
 
 
-class DateOrder(StrEnum):
-    DAY_FIRST = "day-first"
-    MONTH_FIRST = "month-first"
-
-
 def _flag(name: str, kind: Any, text: str, metavar: str | None = None) -> inspect.Parameter:
     option = typer.Option(help=text, metavar=metavar, rich_help_panel="Reading the files")
-    return inspect.Parameter(
-        name,
-        inspect.Parameter.KEYWORD_ONLY,
-        default=None,
-        annotation=Annotated[kind | None, option],
-    )
+    typed, keyword = Annotated[kind | None, option], inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(name, keyword, default=None, annotation=typed)
 
 
 _FLAGS = [
@@ -56,7 +46,7 @@ _FLAGS = [
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
     _flag("positive_rating", float, "The lowest positive rating; by default 70% of the top."),
     _flag("event_labels", str, "What each event means: 'buy=1,shown=0,*=skip'.", "TYPE=LABEL,..."),
-    _flag("date_order", DateOrder, "How to read 01/02/2026."),
+    _flag("date_order", Literal["day-first", "month-first"], "How to read 01/02/2026."),
     _flag("links", str, "Maps items to the graph's entities: item, entity.", "FILE"),
     _flag("encoding", str, "The encoding of text files, if not UTF-8.", "NAME"),
 ]

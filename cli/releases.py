@@ -35,13 +35,9 @@ def list_releases(
         typer.echo(_LINE.format(**{name: name for name in rows[0]}))
         for row in rows:
             role = f"{row['role']} {row['percent']:g}%" if row["role"] else ""
-            validation = f"{row['judged_by'] or ''} {_figure(row['validation'])}"
-            shown = {
-                "role": role,
-                "validation": validation,
-                "click_rate": _figure(row["click_rate"]),
-            }
-            typer.echo(_LINE.format(**row | shown))
+            validation = f"{row['judged_by'] or ''} {_rounded(row['validation'])}"
+            shown = {"role": role, "validation": validation}
+            typer.echo(_LINE.format(**row | shown | {"click_rate": _rounded(row["click_rate"])}))
 
 
 @app.command()
@@ -94,5 +90,5 @@ def _row(release: "Release", pointer: "Pointer") -> dict[str, Any]:
     }
 
 
-def _figure(value: float | None) -> str:
+def _rounded(value: float | None) -> str:
     return "-" if value is None else f"{value:.4f}"

@@ -22,12 +22,12 @@ _namespaces = (f"test-{number}" for number in itertools.count())
 
 
 def pytest_runtest_setup(item):
-    # Asked of the driver and not of our own code, whose failure must not pass for a missing card.
+    # Ask the driver and not our own code, whose failure must not pass for a missing GPU.
     if item.get_closest_marker("gpu") and not (
         shutil.which("nvidia-smi")
         and subprocess.run(["nvidia-smi", "-L"], check=False).returncode == 0
     ):
-        pytest.skip("there is no NVIDIA card")
+        pytest.skip("there is no NVIDIA GPU")
 
 
 @pytest.fixture(scope="session")

@@ -28,7 +28,7 @@ extraVolumes: []
 extraVolumeMounts: []
 
 gpu:
-  # Takes the GPU image, asks for one card for each pod, and serves with --device cuda.
+  # Takes the GPU image, asks for one GPU for each pod, and serves with --device cuda.
   enabled: false
   resource: nvidia.com/gpu
   runtimeClassName: ""
@@ -58,7 +58,7 @@ livenessProbe:
 
 # How long a stopping pod still takes requests, while load balancers learn that it is going.
 shutdownDelaySeconds: 5
-# With no spare card for the extra pod, use maxSurge: 0 and maxUnavailable: 1.
+# With no spare GPU for the extra pod, use maxSurge: 0 and maxUnavailable: 1.
 rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
 
 podAnnotations: {}
@@ -188,7 +188,7 @@ training:
   # Above 0, each new release is a canary for this share of users until you promote it.
   canaryPercent: 0
   keepReleases: 3
-  # Trains on one card, with gpu.resource and gpu.runtimeClassName.
+  # Trains on one GPU, with gpu.resource and gpu.runtimeClassName.
   gpu: false
   activeDeadlineSeconds: 21600
   resources:

@@ -9,20 +9,22 @@ from ...common.errors import InputError
 from ...model.data.graph import Graph, Rows
 from ...model.data.ragged import Ragged
 from ...store.bundle.items import Attribute
-from ..read import Dataset, Friendships
-from ..read.parsed import Interactions, numbered
+from ..read import Dataset
+from ..read.parsed import Friendships, Interactions, numbered
 from .knowledge import build_knowledge
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """The training data. A user's or an item's number is its position in `users` or `items`."""
+
     users: list[str]
     items: list[str]
     titles: list[str | None]
     hidden: list[int]
     attributes: dict[str, Attribute]
     graph: Graph
-    """With every row of the training files."""
+    """Holds every row of the training files."""
     validation: Rows | None
     """The rows of `--valid`."""
     positive_rating: float | None
@@ -30,6 +32,7 @@ class Corpus:
 
 
 def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Corpus:
+    """`valid` holds the validation rows, if given. Entities beyond `reach` hops are dropped."""
     log = dataset.interactions
     if not log.positive.any():
         raise InputError(
@@ -44,13 +47,8 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
         raise InputError("there is only one item, so nothing to rank; list the others with --items")
     user_numbers, item_numbers = numbered(users), numbered(items)
     knowledge = build_knowledge(item_numbers, dataset.triples, dataset.catalogue, reach)
-    graph = Graph(
-        users=len(users),
-        items=len(items),
-        rows=_rows(log, user_numbers, item_numbers),
-        links=knowledge.links,
-        relations=knowledge.relations,
-    )
+    rows = _rows(log, user_numbers, item_numbers)
+    graph = Graph(len(users), len(items), rows, knowledge.links, knowledge.relations)
     if dataset.social:
         graph = replace(graph, friends=_friends(dataset.social, user_numbers))
     return Corpus(
@@ -67,7 +65,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
 
 
 def _rows(log: Interactions, users: Mapping[str, int], items: Mapping[str, int]) -> Rows:
-    # Where only some files have times, the others are the older history that those follow.
+    # Rows without a time get the earliest time, because they are taken to be older history.
     known = log.time[~np.isnan(log.time)]
     times = np.nan_to_num(log.time, nan=known.min() if len(known) else 0.0).clip(min=0)
     return Rows(log.user.among(users), log.item.among(items), log.positive, log.rated, times)

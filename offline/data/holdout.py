@@ -1,4 +1,4 @@
-"""Splits the rows that training learns from and those that it is judged on."""
+"""Splits the rows into those for training and those held out for validation."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ _SHARE = 0.1
 _MAX_LATEST_ROWS = 50_000
 _MAX_RANDOM_CLICKS = 10_000
 _MIN_TIMED_TARGETS = 20
-_MAX_RISE_IN_ODDS = 2
+_MAX_RISE_IN_ODDS = 2  # The latest rows may have at most this many times the earlier click odds.
 
 
 def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
@@ -30,25 +30,25 @@ def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
     rows = graph.rows
     if graph.timed:
         share = min(_SHARE, _MAX_LATEST_ROWS / len(rows))
-        training, held_out = _without(graph, rows.times > np.quantile(rows.times, 1 - share))
+        training, held_out = _hold_out(graph, rows.times > np.quantile(rows.times, 1 - share))
         if _learnable(training) and _representative(training, held_out):
             return training, held_out
-    # A repeat of a held-out click would give it away, so a pair goes as a whole. Impressions
-    # go singly: the next one may be a repeat too, and calibration must see those.
+    # All clicks of a user-item pair are held out together, or a repeat would leak the answer.
+    # Impressions are held out one by one, because calibration must see repeated ones.
     keys = np.arange(len(rows)) if graph.labelled else pair_keys(rows.users, rows.items)
     units, unit_of_row = np.unique(keys, return_inverse=True)
     share = min(_SHARE, _MAX_RANDOM_CLICKS / np.count_nonzero(rows.clicked))
     chosen = np.random.default_rng(seed).random(len(units)) < share
-    training, held_out = _without(graph, chosen[unit_of_row])
+    training, held_out = _hold_out(graph, chosen[unit_of_row])
     return (training, held_out) if _learnable(training) else (graph, rows[np.arange(0)])
 
 
-def _without(graph: Graph, held: NDArray[np.bool_]) -> tuple[Graph, Rows]:
+def _hold_out(graph: Graph, held: NDArray[np.bool_]) -> tuple[Graph, Rows]:
     return replace(graph, rows=graph.rows[~held]), graph.rows[held]
 
 
 def _representative(training: Graph, latest: Rows) -> bool:
-    """Not if nearly all are from new users, or are live clicks that came with no impressions."""
+    """False if the latest rows are nearly all from new users, or are clicks without impressions."""
     if len(training.fresh_likes(latest)) < _MIN_TIMED_TARGETS:
         return False
     if not training.rows.has_negatives:

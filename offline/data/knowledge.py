@@ -1,4 +1,4 @@
-"""Joins the knowledge graph and the items' attributes into links, and into filters."""
+"""Builds graph links and filterable attributes from the knowledge graph and the items file."""
 
 import itertools
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...model.data.ragged import Ragged, pair_keys
 from ...store.bundle.items import Attribute
-from ..read import graph_attributes
+from ..read.attributes import graph_attributes
 from ..read.parsed import ItemTable, Triples, numbered
 
 
@@ -20,33 +20,27 @@ class Knowledge:
     attributes: dict[str, Attribute]
 
 
-class _Nodes:
-    """Numbers items, then entities as they come. An attribute's value is never an item."""
-
-    def __init__(self, items: Mapping[str, int]) -> None:
-        self.numbers: dict[str | tuple[str, str], int] = {**items}
-
-    def add(self, names: list[str] | list[tuple[str, str]]) -> NDArray[np.int32]:
-        numbers = self.numbers
-        return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.int32)
-
-
 def build_knowledge(
     items: Mapping[str, int], triples: Triples | None, catalogue: ItemTable | None, reach: int
 ) -> Knowledge:
-    """Keeps the entities within `reach` links of an item that join at least two nodes."""
-    nodes = _Nodes(items)
+    """`items` maps ids to numbers. Keeps the entities within `reach` hops that join two nodes."""
+    # Entities are numbered after the items. An attribute's key is (name, value), so is no item's.
+    nodes: dict[str | tuple[str, str], int] = {**items}
+
+    def number(names: list[str] | list[tuple[str, str]]) -> NDArray[np.int32]:
+        return np.array([nodes.setdefault(name, len(nodes)) for name in names], np.int32)
+
     described = graph_attributes(catalogue) if catalogue else None
     sources = [source for source in (triples, described) if source]
     relations = numbered(sorted({name for source in sources for name in source.relation.values}))
     edges = [np.empty((3, 0), np.int32)]
     if triples:
-        heads = nodes.add(triples.head.values)[triples.head.codes]
-        tails = nodes.add(triples.tail.values)[triples.tail.codes]
+        heads = number(triples.head.values)[triples.head.codes]
+        tails = number(triples.tail.values)[triples.tail.codes]
         edges.append(np.stack([heads, triples.relation.among(relations), tails]))
     if described:
         facts, codes = _distinct_facts(described)
-        heads, tails = described.head.among(items), nodes.add(facts)[codes]
+        heads, tails = described.head.among(items), number(facts)[codes]
         edges.append(np.stack([heads, described.relation.among(relations), tails]))
 
     heads, kinds, tails = np.concatenate(edges, axis=1)
@@ -57,17 +51,17 @@ def build_knowledge(
     firsts = firsts[owners[firsts] != members[firsts]]
     owners, members, kinds = owners[firsts], members[firsts], kinds[firsts]
 
-    kept = _useful(owners, members, len(items), len(nodes.numbers), reach)
+    kept = _nodes_to_keep(owners, members, len(items), len(nodes), reach)
     renumbered = np.where(kept, np.cumsum(kept) - 1, -1)
     inside = kept[owners] & kept[members]
     links = Ragged.group(
         renumbered[owners[inside]], renumbered[members[inside]], kinds[inside], int(kept.sum())
     )
-    node_of = dict(zip(nodes.numbers, renumbered.tolist(), strict=True))
+    node_of = dict(zip(nodes, renumbered.tolist(), strict=True))
     return Knowledge(links, len(relations), _attributes(items, triples, catalogue, node_of))
 
 
-def _useful(
+def _nodes_to_keep(
     owners: NDArray[np.int32], members: NDArray[np.int32], items: int, nodes: int, reach: int
 ) -> NDArray[np.bool_]:
     is_item = np.arange(nodes) < items

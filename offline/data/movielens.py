@@ -1,4 +1,4 @@
-"""Fetches MovieLens's small set from GroupLens, once."""
+"""Downloads the small MovieLens data set from GroupLens, and caches it."""
 
 import os
 import zlib
@@ -31,7 +31,8 @@ class MovieLens(NamedTuple):
 def fetch_movielens(cache: Path | None = None, url: str = URL) -> MovieLens:
     """Downloads the set unless it is cached. Progress and the terms go to standard error."""
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    folder = (cache or _default_cache()) / _NAME
+    cache = cache or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kni")
+    folder = cache / _NAME
     ratings, items, readme = (folder / name for name in _FILES)
     if not all(path.is_file() for path in (ratings, items, readme)):
         console.print(f"Downloading {url}")
@@ -45,12 +46,8 @@ def fetch_movielens(cache: Path | None = None, url: str = URL) -> MovieLens:
     return MovieLens(ratings, items)
 
 
-def _default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "kni")
-
-
 def _install(url: str, folder: Path, console: Console) -> None:
-    """A file enters the cache only whole, so an interrupted download leaves nothing to trust."""
+    """Unpacks in a scratch folder first, so that an interrupted download caches no partial file."""
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder) as scratch:
         archive = Path(scratch, "archive.zip")

@@ -11,7 +11,7 @@ from ...common.errors import InputError
 from ..read.parsed import Column, Interactions, Triples
 
 LabelledRows = NDArray[np.int64]
-"""One row per pair: the user's code, the item's code and the label."""
+"""Shape (pairs, 3): the user's code, the item's code and the label."""
 
 
 def write_splits(
@@ -43,7 +43,7 @@ def write_splits(
 def make_splits(
     interactions: Interactions, triples: Triples | None, seed: int
 ) -> dict[str, LabelledRows]:
-    """Users with no positive in the training split are left out of all three."""
+    """Returns train, valid and test. A user with no positive in train is left out of all three."""
     random = np.random.default_rng(seed)
     rows = random.permutation(_label_pairs(interactions, triples, random))
     train, valid, test = np.split(rows, [len(rows) * 6 // 10, len(rows) * 8 // 10])
@@ -63,21 +63,21 @@ def make_splits(
 def _label_pairs(
     interactions: Interactions, triples: Triples | None, random: np.random.Generator
 ) -> LabelledRows:
-    """Each user's positives, and as many items that the user never met, if there are so many."""
+    """Each user's positives, and as many negative samples from the items that they never saw."""
     user, item = interactions.user, interactions.item
     entities = {*triples.head.values, *triples.tail.values} if triples else set(item.values)
     pool = np.flatnonzero([name in entities for name in item.values])
-    # Repeats add up, and stay as stored zeros where none was positive.
-    met = csr_array(
+    # Repeats add up. A pair that was seen but never positive stays as an explicit zero.
+    history = csr_array(
         (interactions.positive.astype(np.int32), (user.codes, item.codes)),
         shape=(len(user.values), len(item.values)),
     )[:, pool]
-    met.sort_indices()
+    history.sort_indices()
     parts: list[LabelledRows] = []
     for code in range(len(user.values)):
-        span = slice(met.indptr[code], met.indptr[code + 1])
-        seen = met.indices[span]
-        liked = seen[met.data[span] > 0]
+        span = slice(history.indptr[code], history.indptr[code + 1])
+        seen = history.indices[span]
+        liked = seen[history.data[span] > 0]
         unseen = len(pool) - len(seen)
         ranks = random.choice(unseen, size=min(len(liked), unseen), replace=False)
         # The unseen item of rank r lies r places on, plus one for each seen item before it.

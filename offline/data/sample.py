@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 
 
 def write_sample(folder: Path, users: int = 1500, seed: int = 0) -> Sample:
-    """Each shopper has two hobbies, a favourite brand and a favourite style."""
+    """Writes clicks and items to `folder`. A user has two hobbies, a brand and a style."""
     rng = np.random.default_rng(seed)
     kinds = [(category, name) for category, names in _PRODUCTS.items() for name in names]
     products = [(*kind, style) for kind, style in itertools.product(kinds, _STYLES)]
@@ -43,30 +43,22 @@ def write_sample(folder: Path, users: int = 1500, seed: int = 0) -> Sample:
     clicks: list[tuple[str, str, int]] = []
     for user in range(1, users + 1):
         first, second = rng.choice(list(_PRODUCTS), 2, replace=False)
-        taste = appeal + 4.0 * (categories == first) + 3.0 * (categories == second)
-        taste += 1.6 * (brands == rng.choice(_BRANDS)) + 1.6 * (styles == rng.choice(list(_STYLES)))
-        liked = np.argsort(-taste - rng.gumbel(size=len(products)))[: rng.integers(4, 20)]
+        affinity = appeal + 4.0 * (categories == first) + 3.0 * (categories == second)
+        affinity += 1.6 * (brands == rng.choice(_BRANDS)) + 1.6 * (
+            styles == rng.choice(list(_STYLES))
+        )
+        liked = np.argsort(-affinity - rng.gumbel(size=len(products)))[: rng.integers(4, 20)]
         times = rng.integers(_LOG_ENDS - _LOG_SECONDS, _LOG_ENDS, len(liked))
         clicks += [(f"u{user}", f"p{n + 1}", at) for n, at in zip(liked, times, strict=True)]
 
     sample = Sample(folder / "synthetic-clicks.csv", folder / "synthetic-items.csv")
     folder.mkdir(parents=True, exist_ok=True)
     _write(sample.clicks, ["user", "item", "timestamp"], sorted(clicks, key=lambda row: row[2]))
-    _write(
-        sample.items,
-        ["item", "title", "category", "brand", "style", "price"],
-        (
-            (
-                f"p{n + 1}",
-                f"{brands[n]} {style} {name}",
-                category,
-                brands[n],
-                style,
-                f"{prices[n]:.2f}",
-            )
-            for n, (category, name, style) in enumerate(products)
-        ),
-    )
+    items = [
+        (f"p{n + 1}", f"{brands[n]} {style} {name}", category, brands[n], style, f"{prices[n]:.2f}")
+        for n, (category, name, style) in enumerate(products)
+    ]
+    _write(sample.items, ["item", "title", "category", "brand", "style", "price"], items)
     return sample
 
 

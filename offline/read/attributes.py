@@ -1,4 +1,4 @@
-"""Chooses the attribute facts that enter the graph, where a value must join several items."""
+"""Chooses which item attributes enter the graph, where only shared values are of any use."""
 
 import math
 import re
@@ -10,20 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...service.catalogue.attributes import number_or_nan
-from .numbers import NUMERIC_SHARE
+from .columns.numbers import NUMERIC_SHARE
 from .parsed import Column, ItemTable, Triples
 
 MAX_BINS = 10
 MAX_UNBINNED_NUMBERS = 30
 NEAR_UNIQUE_SHARE = 0.9
 
-# Brand 17 is no closer to brand 18 than to any other.
+# Columns with these names are never binned: brand 17 is no closer to brand 18 than to any other.
 _CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|no)|codes?|category|categories|brand|zip|isbn\d*|ean|upc|gtin|sku)$"
     r"|[a-z](Id|ID)s?$"
 )
-
-Use = Literal["kept", "binned", "dropped"]
 
 
 @dataclass(frozen=True)
@@ -31,31 +29,28 @@ class AttributeColumn:
     """How one attribute enters the graph."""
 
     name: str
-    use: Use
+    use: Literal["kept", "binned", "dropped"]
     rows: NDArray[np.intp]
-    """Its facts among the catalogue's."""
+    """The positions of its facts in `ItemTable.attributes`."""
     tails: NDArray[np.object_]
-    """The value that each of them has in the graph."""
+    """The value that each of those facts has in the graph."""
 
 
 def graph_attributes(catalogue: ItemTable) -> Triples:
-    """The catalogue's facts with numbers as ranges, and without near-unique attributes."""
+    """The items' attributes, with numbers binned into ranges and near-unique ones left out."""
     facts = catalogue.attributes
     tails = np.full(len(facts.tail.codes), "", dtype=object)
     kept = np.zeros(len(tails), dtype=np.bool_)
     for attribute in assess_attributes(catalogue):
         tails[attribute.rows] = attribute.tails
         kept[attribute.rows] = attribute.use != "dropped"
-    values = sorted(set(tails[kept]))
-    code_of = {value: code for code, value in enumerate(values)}
-    tail_codes = np.array([code_of[tail] for tail in tails[kept]], dtype=np.int32)
-    # Two of an item's numbers may share a bin.
+    values, tail_codes = np.unique(tails[kept], return_inverse=True)
+    # Two of an item's numbers may share a bin, so repeated facts are removed.
     head, relation, tail = np.unique(
         np.stack([facts.head.codes[kept], facts.relation.codes[kept], tail_codes]), axis=1
     )
-    return Triples(
-        _used(facts.head.values, head), _used(facts.relation.values, relation), _used(values, tail)
-    )
+    heads, relations = _used(facts.head.values, head), _used(facts.relation.values, relation)
+    return Triples(heads, relations, _used(values.tolist(), tail))
 
 
 def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
@@ -77,7 +72,7 @@ def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
 
 
 def _ranges(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
-    """Names each number's bin. The bins hold about equally many."""
+    """Labels each number with its quantile bin, such as "10 to 20"."""
     count = min(MAX_BINS, math.isqrt(len(numbers)))
     edges = np.quantile(numbers, np.arange(1, count) / count)
     bins = np.searchsorted(edges, numbers)
@@ -88,6 +83,6 @@ def _ranges(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
     return names[bins]
 
 
-def _used(values: list[str], codes: NDArray[np.int32]) -> Column:
+def _used(values: list[str], codes: NDArray[np.integer]) -> Column:
     used, compact = np.unique(codes, return_inverse=True)
     return Column([values[code] for code in used], compact.astype(np.int32))

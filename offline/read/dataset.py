@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from ...common.errors import InputError
 from . import summary
-from .catalogue import gather_catalogue
-from .graph import gather_triples
-from .interactions import gather_interactions
+from .loaders.graph import load_graph
+from .loaders.interactions import load_interactions
+from .loaders.items import load_items
+from .loaders.social import load_friendships
 from .options import ReadOptions
-from .parsed import Interactions, ItemTable, Triples
-from .social import Friendships, gather_friendships
+from .parsed import Friendships, Interactions, ItemTable, Triples
 from .workspace import open_workspace
 
 _DEFAULTS = ReadOptions()
@@ -23,12 +23,12 @@ class Dataset:
     catalogue: ItemTable | None = None
     social: Friendships | None = None
     notes: Sequence[str] = ()
-    """What was made of each file."""
+    """How each file was understood."""
     warnings: Sequence[str] = ()
     """What may have been misread."""
 
     def describe(self) -> list[str]:
-        """Plain lines that say what was understood."""
+        """The lines that `kni inspect` prints."""
         users, items = self.interactions.user.values, self.interactions.item.values
         lines = [*self.notes, *summary.describe_interactions(self.interactions)]
         if self.triples:
@@ -37,12 +37,10 @@ class Dataset:
             lines.append(summary.describe_catalogue(self.catalogue, items))
         if self.social:
             lines.append(summary.describe_friendships(self.social, users))
-        doubts = [
-            *self.warnings,
-            *summary.doubt_ids(self.interactions.user, "user"),
-            *summary.doubt_ids(self.interactions.item, "item"),
-        ]
-        return [*lines, *(f"Warning: {doubt}" for doubt in doubts)]
+        rows = self.interactions
+        warnings = [*self.warnings, *summary.id_warnings(rows.user, "user")]
+        warnings += summary.id_warnings(rows.item, "item")
+        return [*lines, *(f"Warning: {warning}" for warning in warnings)]
 
 
 def read_dataset(
@@ -53,15 +51,15 @@ def read_dataset(
     social: str | None = None,
     options: ReadOptions = _DEFAULTS,
 ) -> Dataset:
-    """Each source is a path, a folder, a glob or a URL."""
+    """Reads the interactions in `files` and any side files, each a path, folder, glob or URL."""
     if options.links and kg is None:
         raise InputError("--links maps items to a graph's entities; name the graph with --kg")
     with open_workspace(options) as space:
-        interactions = gather_interactions(space, files, {})
-        catalogue = gather_catalogue(space, items)
-        triples = None if kg is None else gather_triples(space, kg)
+        interactions = load_interactions(space, files, {})
+        catalogue = load_items(space, items)
+        triples = None if kg is None else load_graph(space, kg, interactions.item.values)
         users = interactions.user.values
-        friendships = None if social is None else gather_friendships(space, social, users)
+        friendships = None if social is None else load_friendships(space, social, users)
         return Dataset(interactions, triples, catalogue, friendships, space.notes, space.warnings)
 
 
@@ -72,4 +70,4 @@ def read_interactions(
 ) -> Interactions:
     """Reads interactions alone. `erased_at` adds erasures to those that the files carry."""
     with open_workspace(options) as space:
-        return gather_interactions(space, files, erased_at or {})
+        return load_interactions(space, files, erased_at or {})

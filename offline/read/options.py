@@ -1,4 +1,4 @@
-"""What the user can say about the files, where they do not speak for themselves."""
+"""The options that override what the readers would detect in the files."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

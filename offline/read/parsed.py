@@ -1,4 +1,4 @@
-"""The input files once read: what the readers give and the graph builder takes."""
+"""The input files as NumPy arrays: what the readers return and the graph builder takes."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class Column:
     codes: NDArray[np.int32]
 
     def among(self, numbers: Mapping[str, int]) -> NDArray[np.int32]:
-        """Each entry's number, or -1 if it has none."""
+        """Maps every row through `numbers`, giving -1 where its text is not a key."""
         return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
 
 
@@ -25,7 +25,7 @@ def numbered(values: Iterable[str]) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Interactions:
-    """One entry per impression, in file order, repeats included."""
+    """The rows of the logs in file order, repeats included. Every array has shape (rows,)."""
 
     user: Column
     item: Column
@@ -51,6 +51,14 @@ class Triples:
     def where(self, kept: NDArray[np.bool_]) -> "Triples":
         columns = self.head, self.relation, self.tail
         return Triples(*(Column(column.values, column.codes[kept]) for column in columns))
+
+
+@dataclass(frozen=True)
+class Friendships:
+    """Distinct pairs of different users, in the direction that the file gives."""
+
+    user: Column
+    friend: Column
 
 
 @dataclass(frozen=True)

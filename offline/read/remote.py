@@ -1,7 +1,8 @@
-"""Brings files from the web and from object storage to the local disk."""
+"""Downloads files from the web and from object storage."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from http.client import HTTPException
 from pathlib import Path
@@ -12,14 +13,11 @@ from obstore.exceptions import BaseError
 from obstore.store import from_url
 
 from ...common.errors import InputError
-from .wording import first_line
+from .messages import first_line
 
 _BLOCK_BYTES = 1 << 20
 _TIMEOUT = timedelta(seconds=60)
 _BUCKET_ERRORS = (BaseError, OSError, ValueError)
-
-Progress = Callable[[int, int | None], None]
-"""Takes the bytes received so far, and the total if it is known."""
 
 
 def public_name(url: str) -> str:
@@ -28,8 +26,10 @@ def public_name(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def download(url: str, target: Path, progress: Progress | None = None) -> None:
-    """Saves an HTTP or HTTPS URL."""
+def download(
+    url: str, target: Path, progress: Callable[[int, int | None], None] | None = None
+) -> None:
+    """Saves an HTTP or HTTPS URL. `progress` gets the bytes so far, and the total if known."""
     if "@" in urlsplit(url).netloc:
         raise InputError(f"{public_name(url)} holds a login; use a signed URL or download it first")
     try:
@@ -48,7 +48,7 @@ def download(url: str, target: Path, progress: Progress | None = None) -> None:
         ) from error
 
 
-class Bucket:
+class StorageBucket:
     """A bucket on S3, Google Cloud or Azure, reached with the environment's credentials."""
 
     def __init__(self, url: str) -> None:
@@ -57,7 +57,7 @@ class Bucket:
             self._store = from_url(
                 url,
                 client_options={
-                    "timeout": timedelta(days=1),  # This one covers a whole download.
+                    "timeout": timedelta(days=1),  # This limit covers a whole download.
                     "read_timeout": _TIMEOUT,
                     "allow_http": os.environ.get("AWS_ALLOW_HTTP", "").lower() in {"true", "1"},
                 },
@@ -70,30 +70,27 @@ class Bucket:
             ) from error
 
     def keys_under(self, folder: str) -> list[str]:
-        try:
+        with self._reading(folder):
             return [entry["path"] for page in self._store.list(folder or None) for entry in page]
-        except _BUCKET_ERRORS as error:
-            raise self._unreachable(folder, error) from error
 
     def holds(self, key: str) -> bool:
-        try:
+        with self._reading(key), suppress(FileNotFoundError):
             self._store.head(key)
-        except FileNotFoundError:
-            return False
-        except _BUCKET_ERRORS as error:
-            raise self._unreachable(key, error) from error
-        return True
+            return True
+        return False
 
     def download(self, key: str, target: Path) -> None:
-        try:
+        with self._reading(key):
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as file:
                 file.writelines(self._store.get(key).stream())
-        except _BUCKET_ERRORS as error:
-            raise self._unreachable(key, error) from error
 
-    def _unreachable(self, key: str, error: Exception) -> InputError:
-        return InputError(
-            f"cannot read {self.url}/{key} ({first_line(error)}); "
-            "check the address, and the credentials and region in the environment"
-        )
+    @contextmanager
+    def _reading(self, key: str) -> Generator[None]:
+        try:
+            yield
+        except _BUCKET_ERRORS as error:
+            raise InputError(
+                f"cannot read {self.url}/{key} ({first_line(error)}); "
+                "check the address, and the credentials and region in the environment"
+            ) from error

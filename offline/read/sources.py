@@ -12,14 +12,14 @@ from pathlib import Path, PurePath
 from typing import TextIO
 
 from ...common.errors import InputError
-from .remote import Bucket, download, public_name
-from .wording import first_line, quoted
+from .messages import first_line, quoted
+from .remote import StorageBucket, download, public_name
 from .workspace import Workspace
 
 _URL = re.compile(r"(?P<root>\w+://[^/]*)/?(?P<key>.*)")
 _WITH_SHEET = re.compile(r"(?P<book>.+\.(?:xls[xmb]?|ods))#(?P<sheet>.+)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
-# Hidden files, Spark's markers, Office's locks and documentation lie beside data in a folder.
+# Hidden files, Spark's markers, Office's lock files and documentation in a folder are not data.
 _NOT_DATA = re.compile(r"[._].*|~\$.*|(readme|licen[sc]e)(\..*)?|.*\.md", re.IGNORECASE)
 
 
@@ -41,7 +41,7 @@ class Source:
 
     @contextmanager
     def open_text(self, encoding: str) -> Generator[TextIO]:
-        """The file as text, with every kind of line end as a newline."""
+        """Opens the file as text, unzipped if need be, with every line end as a newline."""
         codec = "utf-8-sig" if encoding.lower() in {"utf-8", "utf8"} else encoding
         opener = gzip.open if self.signature().startswith(b"\x1f\x8b") else open
         try:
@@ -60,23 +60,23 @@ class Source:
             ) from error
 
 
-def find_sources(space: Workspace, given: Sequence[str], atomic_suffix: str) -> list[Source]:
-    """Every file meant, once. Of a RecBole folder, those with `atomic_suffix` are meant."""
+def find_sources(space: Workspace, given: Sequence[str], recbole_suffix: str) -> list[Source]:
+    """Lists each file once. If a folder has files ending in `recbole_suffix`, only those count."""
     found: dict[object, Source] = {}
     for text in given:
-        if not text:  # An unset shell variable, which as a path would be the working folder.
+        if not text:  # An unset shell variable would otherwise mean the working folder.
             raise InputError("a file's name is empty; give a path, a folder, a glob or a URL")
         with_sheet = _WITH_SHEET.fullmatch(text)
         place, sheet = with_sheet.groups() if with_sheet else (text, None)
         url = _URL.fullmatch(place)
         on_web = place.startswith(("http://", "https://"))
         if url is None:
-            files = _local_files(place, atomic_suffix)
+            files = _local_files(place, recbole_suffix)
         elif on_web:
             files = {public_name(place): space.scratch_path()}
             download(place, files[public_name(place)])
         else:
-            files = _bucket_files(space, Bucket(url["root"]), url["key"], atomic_suffix)
+            files = _bucket_files(space, StorageBucket(url["root"]), url["key"], recbole_suffix)
         if not files:
             raise InputError(f"there is no data file at {place}; check the path")
         for name, path in files.items():
@@ -85,13 +85,13 @@ def find_sources(space: Workspace, given: Sequence[str], atomic_suffix: str) -> 
     return list(found.values())
 
 
-def _local_files(place: str, atomic_suffix: str) -> dict[str, Path]:
+def _local_files(place: str, recbole_suffix: str) -> dict[str, Path]:
     path = Path(place).expanduser()
     if path.is_file():
         return {place: path}
     if path.is_dir():
         inside = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
-        files = [path / name for name in _data_among(inside, atomic_suffix)]
+        files = [path / name for name in _data_among(inside, recbole_suffix)]
         return {str(file): file for file in files}
     if path.exists():
         raise InputError(f"{place} is a pipe or a device; save its data to a file first")
@@ -100,12 +100,12 @@ def _local_files(place: str, atomic_suffix: str) -> dict[str, Path]:
         name: file
         for match in matches
         if not _NOT_DATA.fullmatch(Path(match).name)
-        for name, file in _local_files(match, atomic_suffix).items()
+        for name, file in _local_files(match, recbole_suffix).items()
     }
 
 
 def _bucket_files(
-    space: Workspace, bucket: Bucket, key: str, atomic_suffix: str
+    space: Workspace, bucket: StorageBucket, key: str, recbole_suffix: str
 ) -> dict[str, Path]:
     if key and not key.endswith("/") and not _WILDCARD.search(key) and bucket.holds(key):
         keys = [key]
@@ -114,7 +114,7 @@ def _bucket_files(
         folder = _WILDCARD.split(pattern)[0].rpartition("/")[0]
         prefix = f"{folder}/" if folder else ""
         matches = [found for found in bucket.keys_under(folder) if fnmatchcase(found, pattern)]
-        inside = _data_among([match.removeprefix(prefix) for match in matches], atomic_suffix)
+        inside = _data_among([match.removeprefix(prefix) for match in matches], recbole_suffix)
         keys = [prefix + name for name in inside]
     mirror = space.scratch_path()
     for found in keys:
@@ -122,8 +122,8 @@ def _bucket_files(
     return {f"{bucket.url}/{found}": mirror / found for found in keys}
 
 
-def _data_among(relative_paths: Sequence[str], atomic_suffix: str) -> list[str]:
+def _data_among(relative_paths: Sequence[str], recbole_suffix: str) -> list[str]:
     data = sorted(
         path for path in relative_paths if not any(map(_NOT_DATA.fullmatch, PurePath(path).parts))
     )
-    return [path for path in data if path.endswith(atomic_suffix)] or data
+    return [path for path in data if path.endswith(recbole_suffix)] or data

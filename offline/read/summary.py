@@ -1,4 +1,4 @@
-"""The figures by which a user can tell that the files were understood."""
+"""The counts and warnings by which a user can tell whether the files were understood."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from .attributes import assess_attributes
-from .parsed import Column, Interactions, ItemTable, Triples
-from .social import Friendships
-from .wording import counted, joined, listed, quoted, share
+from .messages import counted, joined, listed, quoted, share
+from .parsed import Column, Friendships, Interactions, ItemTable, Triples
 
 _NO_ID = frozenset(
     {"null", "(null)", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "undefined"}
@@ -54,23 +53,25 @@ def describe_interactions(rows: Interactions) -> list[str]:
     ]
 
 
-def doubt_ids(ids: Column, noun: str) -> list[str]:
-    """Finds the ids that an export may have mangled. They may be real, so they are kept."""
-    gaps = [at for at, name in enumerate(ids.values) if name.lower() in _NO_ID]
+def id_warnings(ids: Column, noun: str) -> list[str]:
+    """Warns of ids that an export may have mangled. They may be real, so they are kept."""
+    blanks = [at for at, name in enumerate(ids.values) if name.lower() in _NO_ID]
     whole = {name.removesuffix(".0") for name in ids.values if name.endswith(".0")}
-    twins = [name for name in ids.values if name in whole]
-    doubts: list[str] = []
-    if gaps:
+    pairs = [name for name in ids.values if name in whole]
+    warnings: list[str] = []
+    if blanks:
         rows = np.bincount(ids.codes)
-        found = joined(f"{quoted(ids.values[at])} ({counted(rows[at], 'row')})" for at in gaps)
+        found = joined(f"{quoted(ids.values[at])} ({counted(rows[at], 'row')})" for at in blanks)
         fix = "empty those cells" if noun == "user" else "remove those rows"
-        doubts.append(f"each of these is read as one {noun}: {found}; if it means no {noun}, {fix}")
-    if twins:
-        doubts.append(
-            f"{quoted(twins[0])} and {quoted(twins[0] + '.0')} are read as different {noun}s "
-            f"({counted(len(twins), 'such pair')}); if they are one, export the ids as text"
+        warnings.append(
+            f"each of these is read as one {noun}: {found}; if it means no {noun}, {fix}"
         )
-    return doubts
+    if pairs:
+        warnings.append(
+            f"{quoted(pairs[0])} and {quoted(pairs[0] + '.0')} are read as different {noun}s "
+            f"({counted(len(pairs), 'such pair')}); if they are one, export the ids as text"
+        )
+    return warnings
 
 
 def describe_graph(triples: Triples, items: list[str]) -> str:
@@ -90,7 +91,7 @@ def describe_catalogue(catalogue: ItemTable, items: list[str]) -> str:
         "dropped": "filters only, being near-unique",
     }
     parts = [
-        f"ItemTable: {counted(len(catalogue.titles), 'item')}",
+        f"Catalogue: {counted(len(catalogue.titles), 'item')}",
         f"covers {_covered(items, catalogue.titles, 'item')}",
     ]
     for wanted, phrase in phrases.items():

@@ -1,4 +1,4 @@
-"""The scratch database that files are loaded into, and the way from there to NumPy."""
+"""The scratch DuckDB database that files are loaded into, and its conversion to NumPy."""
 
 import itertools
 from collections.abc import Generator, Sequence
@@ -20,12 +20,12 @@ MAX_THREADS = 8
 
 
 def literal(text: str) -> str:
-    """Spells text for the places in SQL that take no parameter."""
+    """Quotes text as an SQL string, for the places that take no parameter."""
     return "'" + text.replace("'", "''") + "'"
 
 
 class Workspace:
-    """What the readers of one run share. `notes` say what they understood, `warnings` doubt it."""
+    """The database, scratch folder and options of one run, and the messages that it collects."""
 
     def __init__(self, db: duckdb.DuckDBPyConnection, folder: Path, options: ReadOptions) -> None:
         self.db = db
@@ -47,7 +47,10 @@ class Workspace:
     def fetch(
         self, query: str, texts: Sequence[str], numbers: Sequence[str] = ()
     ) -> tuple[list[Column], list[NDArray[Any]]]:
-        """The named columns of a query. Rows come in no particular order."""
+        """Returns a query's `texts` columns as codes and its `numbers` as arrays, in any row order.
+
+        Each text column NAME leaves a table `NAME_codes` of its distinct values.
+        """
         values = [self._index(query, name) for name in texts]
         selected = [f"{name}_codes.code AS {name}" for name in texts] + list(numbers)
         joins = " ".join(f"JOIN {name}_codes ON {name}_codes.text = q.{name}" for name in texts)

@@ -85,7 +85,7 @@ class Machine(ExitStack):
         )
 
 
-class Node(Machine):
+class FakeKubelet(Machine):
     """A machine for a chart's pods. `secrets` are those that the operator would have made."""
 
     def __init__(self, folder, manifests, **secrets):

@@ -10,7 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import redis
 from deploy.cluster import self_signed
-from deploy.node import Node
+from deploy.node import FakeKubelet
 from deploy.tools import ROOT, render
 
 from kni.store.bundle.folder import Bundle
@@ -42,7 +42,7 @@ def publish(node, bundle):
 
 
 def test_a_first_install_waits_for_the_demo_and_then_answers(tmp_path):
-    with Node(tmp_path, render("demo")) as node:
+    with FakeKubelet(tmp_path, render("demo")) as node:
         server = node.start("Deployment")
         server.until(lambda: node.probe("Deployment", "startup"))
         start_redis(node)
@@ -66,7 +66,7 @@ def test_a_first_install_waits_for_the_demo_and_then_answers(tmp_path):
 
 
 def test_redis_needs_its_password_never_evicts_and_keeps_its_data(tmp_path, shop_bundle):
-    with Node(tmp_path, render("default")) as node:
+    with FakeKubelet(tmp_path, render("default")) as node:
         first = start_redis(node)
         release = publish(node, shop_bundle)
         first.handle.terminate()
@@ -83,7 +83,7 @@ def test_redis_needs_its_password_never_evicts_and_keeps_its_data(tmp_path, shop
 def test_the_manual_backs_up_and_restores_redis(tmp_path):
     manual = (ROOT / "docs/operations.md").read_text()
     back_up, restore = re.findall(r"kni-redis-0 -- sh -c '([^']+)'", manual)
-    with Node(tmp_path, render("default")) as node:
+    with FakeKubelet(tmp_path, render("default")) as node:
 
         def in_the_pod(script, redirection):
             script = script.replace("redis-cli", "redis-cli -p 6379")
@@ -104,7 +104,7 @@ def test_the_manual_backs_up_and_restores_redis(tmp_path):
 
 
 def test_the_schedule_trains_on_a_volume_and_live_events(tmp_path, shop, shop_bundle):
-    with Node(tmp_path, render("production")) as node:
+    with FakeKubelet(tmp_path, render("production")) as node:
         shutil.copy(shop.clicks, node.volume("logs") / "clicks.csv")
         shutil.copy(shop.items, node.volume("logs") / "items.csv")
         start_redis(node)
@@ -157,7 +157,7 @@ def test_the_first_release_goes_from_a_bucket_to_an_external_redis(tmp_path, sho
     with (
         redis_server(tmp_path, *tls) as external,
         bucket(tmp_path) as credentials,
-        Node(tmp_path, manifests, bucket=credentials, **secrets) as node,
+        FakeKubelet(tmp_path, manifests, bucket=credentials, **secrets) as node,
     ):
         node.start("Job").finish()
         start_server(node)
@@ -166,13 +166,13 @@ def test_the_first_release_goes_from_a_bucket_to_an_external_redis(tmp_path, sho
             assert store.releases.pointer().live
 
 
-def test_a_gpu_pod_without_a_card_fails_and_does_not_fall_back(tmp_path):
-    with Node(tmp_path, render("gpu")) as node:
+def test_a_gpu_pod_without_a_gpu_fails_and_does_not_fall_back(tmp_path):
+    with FakeKubelet(tmp_path, render("gpu")) as node:
         assert "CUDA is not usable" in node.start("Deployment").finish(ok=False)
 
 
 def test_behind_a_gateway_no_key_is_needed(tmp_path, shop_bundle):
-    with Node(tmp_path, render("gpu", "gpu.enabled=false")) as node:
+    with FakeKubelet(tmp_path, render("gpu", "gpu.enabled=false")) as node:
         start_redis(node)
         publish(node, shop_bundle)
         start_server(node)

@@ -1,4 +1,4 @@
-# Serving and training on cards, with none to spare, behind a gateway that checks keys.
+# Serving and training on GPUs, with none to spare, behind a gateway that checks keys.
 image:
   repository: registry.example.com/kni
 imagePullSecrets:

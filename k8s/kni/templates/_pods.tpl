@@ -52,8 +52,8 @@ securityContext: {{- toYaml $.Values.securityContext | nindent 2 }}
 
 {{/* Takes (list $ RESOURCES ON_GPU). */}}
 {{- define "kni.resources" -}}
-{{- $card := dict "limits" (dict (first .).Values.gpu.resource 1) }}
-{{- merge (deepCopy (default dict (index . 1))) (ternary $card dict (last .)) | toYaml }}
+{{- $oneGpu := dict "limits" (dict (first .).Values.gpu.resource 1) }}
+{{- merge (deepCopy (default dict (index . 1))) (ternary $oneGpu dict (last .)) | toYaml }}
 {{- end }}
 
 {{/* Takes a quantity, such as 500m or 2Gi, and gives it as a plain number. */}}

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from kni.offline.read import graph_attributes
+from kni.offline.read.attributes import graph_attributes
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_a_stray_live_rating_does_not_move_a_logs_scale(export, write):
 
 
 @pytest.mark.parametrize("rating", [1, 10, 1e308])
-def test_live_ratings_alone_are_judged_as_the_service_did(rating, export, write):
+def test_live_ratings_alone_use_the_threshold_of_the_service(rating, export, write):
     live = export(event("v", "d", 22, label=None, rating=rating))
     files = [write("log.csv", "user,item\nu,a\n"), live]
     assert read_interactions(files).positive_rating == 3.5

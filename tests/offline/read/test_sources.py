@@ -24,7 +24,7 @@ PLACES = [
 ]
 
 
-class Bucket(BaseHTTPRequestHandler):
+class FakeS3Handler(BaseHTTPRequestHandler):
     """As much of S3 as reading needs. Only the bucket `shop` is open."""
 
     def do_GET(self):
@@ -59,7 +59,7 @@ class Bucket(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def endpoint(serve, monkeypatch):
-    address = serve(Bucket)
+    address = serve(FakeS3Handler)
     settings = {
         "AWS_ENDPOINT_URL": address,
         "AWS_ENDPOINT_URL_S3": address,

@@ -126,6 +126,6 @@ def test_what_was_understood(read):
         "Interactions: 2 users, 2 items, 2 distinct pairs; positive in 2 of 3 rows (66.7%)",
         "Times: 2026-03-01T00:00:00Z to 2026-03-02T00:00:00Z; none in 1 row",
         "Graph: 1 fact, 1 relation; touches 1 of 2 items (50.0%)",
-        "ItemTable: 2 items; covers 1 of 2 items (50.0%); in the graph: 'colour'",
+        "Catalogue: 2 items; covers 1 of 2 items (50.0%); in the graph: 'colour'",
         "Social: 1 friendship; touches 1 of 2 users (50.0%)",
     ]

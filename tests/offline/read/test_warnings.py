@@ -21,7 +21,7 @@ def test_an_unused_column_that_may_say_what_is_positive(values, role, warnings):
     assert not warnings(text, **{f"{role}_column": "none"})
 
 
-def test_other_unused_columns_raise_no_doubt(warnings):
+def test_other_unused_columns_raise_no_warning(warnings):
     assert not warnings("user,item,price,shop\nu,a,1,x\nu,b,2,y\n")
     assert not warnings("user,item,rating,verified\nu,a,5,0\nu,b,2,1\n")
 

@@ -1,4 +1,4 @@
-"""The four kinds of file, and the names that people give their columns."""
+"""The kinds of input file, the roles of their columns, and the usual names of those columns."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ def plain_name(header: str) -> str:
 
 
 def name_key(header: str) -> str:
-    """What is left of a name without its case, spacing and punctuation."""
+    """A column's name without case, spacing or punctuation, for comparing names."""
     return "".join(filter(str.isalnum, plain_name(header).casefold()))
 
 
@@ -31,7 +31,7 @@ def _ids(stems: str) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Role:
-    """Something that a column can be for."""
+    """What a column holds, such as the user or the time."""
 
     name: str
     tiers: Sequence[frozenset[str]]
@@ -44,27 +44,28 @@ class Role:
         return f"--{self.name}-column"
 
     def candidates(self, headers: Sequence[str]) -> list[int]:
+        """The positions of the headers in the best tier that any header is in."""
         keys = [name_key(header) for header in headers]
         matches = ([at for at, key in enumerate(keys) if key in tier] for tier in self.tiers)
         return next(filter(None, matches), [])
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     """A kind of file. Without a header, its required roles are its first columns."""
 
-    atomic_suffix: str
+    recbole_suffix: str
     roles: Sequence[Role]
     chosen: Mapping[str, str] = field(default_factory=dict[str, str])
     """The columns that the user named, by role."""
-    choices_bind: bool = False
-    """The flags are meant for this kind. Others follow a flag only if they have its column."""
+    strict_flags: bool = False
+    """Whether the file must have the columns that flags name. If not, they are only tried."""
 
     @property
     def required(self) -> list[Role]:
         return [role for role in self.roles if role.required]
 
-    def with_choices(self, options: ReadOptions) -> "Kind":
+    def with_choices(self, options: ReadOptions) -> "FileKind":
         given = {
             role.name: getattr(options, f"{role.name}_column")
             for role in self.roles
@@ -97,7 +98,7 @@ _ITEMS = _ids("item product movie sku asin isbn") | _names("stockcode iid isbn10
 _OTHER_ITEMS = _ids("article book film video song track artist game anime business recipe content")
 _OCCASIONS = "event order invoice purchase transaction review rating click visit interaction"
 
-INTERACTIONS = Kind(
+INTERACTIONS = FileKind(
     ".inter",
     [
         Role("user", _USERS, required=True),
@@ -137,10 +138,10 @@ INTERACTIONS = Kind(
             ],
         ),
     ],
-    choices_bind=True,
+    strict_flags=True,
 )
 
-ITEMS = Kind(
+ITEMS = FileKind(
     ".item",
     [
         Role("item", [_ITEMS, _names("id"), _OTHER_ITEMS], required=True),
@@ -154,7 +155,7 @@ ITEMS = Kind(
     ],
 )
 
-GRAPH = Kind(
+GRAPH = FileKind(
     ".kg",
     [
         Role(name, [_ids(stems)], required=True, has_flag=False)
@@ -166,7 +167,7 @@ GRAPH = Kind(
     ],
 )
 
-LINKS = Kind(
+LINKS = FileKind(
     ".link",
     [
         Role("item", [_ITEMS, _OTHER_ITEMS], required=True),
@@ -174,7 +175,7 @@ LINKS = Kind(
     ],
 )
 
-SOCIAL = Kind(
+SOCIAL = FileKind(
     ".net",
     [
         Role(

@@ -2,30 +2,31 @@
 
 import re
 import shlex
+from collections.abc import Callable
 
-from ...common.errors import InputError
-from .columns import Columns, describe_columns, find_columns
-from .events import SKIPPED_EVENT, are_events, describe_events, event_label, find_event_types
-from .formats import blaming
-from .loading import Loaded, Refuse, Rule, Skip, filler_rules, load, required
-from .roles import IGNORED, Kind, name_key
-from .table import Field, Table
-from .times import EARLIEST, LATEST, unix_seconds
-from .wording import counted, listed
-from .workspace import Workspace
+from ....common.errors import InputError
+from ..columns.event_types import SKIPPED_EVENT, are_events, event_label, find_event_types
+from ..columns.roles import Columns, describe_columns, find_columns
+from ..columns.times import EARLIEST, LATEST, unix_seconds
+from ..file_kinds import IGNORED, FileKind, name_key
+from ..formats.detect import wrap_errors
+from ..formats.table import Field, Table
+from ..messages import counted, joined, listed
+from ..workspace import Workspace
+from .rules import Loaded, Refuse, Rule, Skip, load, non_data_rules, required
 
 _TIME_LIKE = re.compile(r"\d{8,}(\.\d+)?|\d+[-/. ]\w+[-/. ]\d+.*")
-_HIGHEST_UNNAMED_RATING = 10
+MAX_UNNAMED_RATING = 10
 _FEEDBACK = {"label", "rating", "event"}
 _LABEL_LIKE = re.compile(r"[01](\.0+)?|-1|true|false|yes|no|[tfyn]", re.IGNORECASE)
-# These may as well hold a product's type, so their values decide.
+# A column with such a name may hold a product's type, so its values decide whether it is events.
 _VAGUE_EVENT_NAMES = frozenset({"type", "kind", "activity", "activitytype", "feedback", "verb"})
 
 
-def load_log(space: Workspace, table: Table, kind: Kind) -> Loaded:
+def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
     """Appends the file to the table `interactions`."""
     columns = find_columns(table, kind)
-    with blaming(table.name):
+    with wrap_errors(table.name):
         if not table.has_header:
             columns |= _columns_by_position(space, table, kind, columns)
         elif not _FEEDBACK & columns.keys() and "event" not in kind.chosen:
@@ -34,16 +35,22 @@ def load_log(space: Workspace, table: Table, kind: Kind) -> Loaded:
         types = find_event_types(space, table, columns) if "event" in columns else []
     if types:
         values["event"] = event_label(columns["event"], types)
-    # What a row says outright comes before what its event type or its quantity implies.
+    # A label or a rating takes precedence over what the event type or the quantity implies.
     stored = """user, item, rating, time, coalesce(
         label = 1, CASE WHEN rating IS NULL THEN coalesce(event = 1, quantity > 0, true) END
     ) AS label"""
     loaded = load(space, table, "interactions", values, _rules(columns), stored)
     space.notes.append(f"{table.name}: {loaded}; {describe_columns(table, columns)}")
     if types:
-        space.notes.append(f"{table.name}: {describe_events(types)}")
+        events = joined(map(str, types))
+        space.notes.append(
+            f"{table.name}: events are {events}; --event-labels changes what each means"
+        )
     if _FEEDBACK & columns.keys() == {"rating"}:
-        _note_unrated(space, table, loaded)
+        query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
+        if unrated := space.scalar(f"{query} AND label"):
+            rows = counted(unrated, "row")
+            space.notes.append(f"{table.name}: {rows} with no rating, read as clicks")
     if not _FEEDBACK & columns.keys():
         _warn_of_unused_feedback(space, table, kind, columns)
     return loaded
@@ -60,15 +67,9 @@ def _events_by_value(table: Table, known: Columns) -> Columns:
     return {"event": found[0]} if len(found) == 1 else {}
 
 
-def _note_unrated(space: Workspace, table: Table, loaded: Loaded) -> None:
-    query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
-    if unrated := space.scalar(f"{query} AND label"):
-        space.notes.append(
-            f"{table.name}: {counted(unrated, 'row')} with no rating, read as clicks"
-        )
-
-
-def _warn_of_unused_feedback(space: Workspace, table: Table, kind: Kind, columns: Columns) -> None:
+def _warn_of_unused_feedback(
+    space: Workspace, table: Table, kind: FileKind, columns: Columns
+) -> None:
     for field in table.fields:
         cells = set(table.sample_of(field))
         if field in columns.values() or not cells:
@@ -82,8 +83,8 @@ def _warn_of_unused_feedback(space: Workspace, table: Table, kind: Kind, columns
             )
 
 
-def _columns_by_position(space: Workspace, table: Table, kind: Kind, known: Columns) -> Columns:
-    """After the user and the item come a label or a rating, and a time."""
+def _columns_by_position(space: Workspace, table: Table, kind: FileKind, known: Columns) -> Columns:
+    """Assigns roles without a header: a label or a rating, and a time, follow user and item."""
     if len(table.fields) > 4:
         if {"user", "item"} <= kind.chosen.keys():
             return {}
@@ -115,37 +116,30 @@ def _feedback_role(space: Workspace, table: Table, field: Field) -> str:
         SELECT max(number), bool_and(number IN (-1, 0, 1))
         FROM (SELECT {field.number} AS number FROM {table.scan}) WHERE isfinite(number)
     """)
-    if highest is None or highest > _HIGHEST_UNNAMED_RATING:
+    if highest is None or highest > MAX_UNNAMED_RATING:
         at = field.position + 1
         raise InputError(
             f"{table.name} has no header, and {field} holds neither labels nor ratings up to "
-            f"{_HIGHEST_UNNAMED_RATING}; say what it is with --quantity-column {at}, "
+            f"{MAX_UNNAMED_RATING}; say what it is with --quantity-column {at}, "
             f"--rating-column {at} or --event-column {at}, or add --rating-column none"
         )
     return "label" if only_labels else "rating"
 
 
 def _values(space: Workspace, table: Table, columns: Columns) -> dict[str, str]:
-    values = dict.fromkeys(["label", "rating", "time", "event", "quantity"], "NULL::DOUBLE")
-    for role, field in columns.items():
-        match role:
-            case "label":
-                values[role] = _label(field)
-            case "rating":
-                values[role] = field.number
-            case "quantity":
-                values[role] = _quantity(field)
-            case "time":
-                values[role] = unix_seconds(space, table, field)
-            case "user" | "item":
-                values[role] = field.text
-            case _:
-                pass
-    return values
-
-
-def _label(field: Field) -> str:
-    return f"""coalesce(TRY_CAST({field.text} AS BOOLEAN)::DOUBLE, {field.number})"""
+    """SQL for the value of each role, which is NULL where the file has no such column."""
+    parsers: dict[str, Callable[[Field], str]] = {
+        "user": lambda field: field.text,
+        "item": lambda field: field.text,
+        "label": lambda field: (
+            f"coalesce(TRY_CAST({field.text} AS BOOLEAN)::DOUBLE, {field.number})"
+        ),
+        "rating": lambda field: field.number,
+        "time": lambda field: unix_seconds(space, table, field),
+        "quantity": _quantity,
+    }
+    found = {role: parse(columns[role]) for role, parse in parsers.items() if role in columns}
+    return dict.fromkeys([*parsers, "event"], "NULL::DOUBLE") | found
 
 
 def _quantity(field: Field) -> str:
@@ -156,7 +150,7 @@ def _quantity(field: Field) -> str:
 
 def _rules(columns: Columns) -> list[Rule]:
     rules = [
-        *filler_rules(columns, ["user", "item"], ["label", "rating", "time"]),
+        *non_data_rules(columns, ["user", "item"], ["label", "rating", "time"]),
         Skip("user IS NULL", "with no user"),
         Skip("quantity < 0", "with a negative quantity"),
         Skip(f"event = {SKIPPED_EVENT}", "of a skipped event type"),
@@ -174,10 +168,10 @@ def _rules(columns: Columns) -> list[Rule]:
     for role, (condition, problem) in checks.items():
         if role in columns:
             rules.append(Refuse(condition, columns[role], f"{problem}; {_fix(role)}"))
-    # A row with no rating is a click, as it is in the service. No label or event is a gap.
+    # A row with no rating is a click, as in the service, but an empty label or event is an error.
     if role := next((role for role in ("label", "event") if role in columns), None):
-        silent = "label IS NULL AND rating IS NULL AND event IS NULL"
-        rules.append(Refuse(silent, columns[role], f"is no {role}; {_fix(role)}"))
+        missing = "label IS NULL AND rating IS NULL AND event IS NULL"
+        rules.append(Refuse(missing, columns[role], f"is no {role}; {_fix(role)}"))
     return rules
 
 

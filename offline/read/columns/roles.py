@@ -2,11 +2,11 @@
 
 import re
 
-from ...common.errors import InputError
-from .roles import IGNORED, Kind, Role, name_key
-from .structured import StructuredTable
-from .table import Field, Table
-from .wording import counted, listed, quoted
+from ....common.errors import InputError
+from ..file_kinds import IGNORED, FileKind, Role, name_key
+from ..formats.parquet_json import StructuredTable
+from ..formats.table import Field, Table
+from ..messages import counted, listed, quoted
 
 _JSON_VALUE = re.compile(r'\{".*\}|\[(".*"|\{.*\}|\d+(, ?\d+)+)\]')
 _FIRST_KEY = re.compile(r'\{"([^"]+)":')
@@ -15,7 +15,8 @@ Columns = dict[str, Field]
 """The columns in use, by role."""
 
 
-def find_columns(table: Table, kind: Kind) -> Columns:
+def find_columns(table: Table, kind: FileKind) -> Columns:
+    """Raises an InputError if a required role has no column, or a role has several."""
     chosen = {role.name: field for role in kind.roles if (field := _chosen(table, kind, role))}
     columns = dict(chosen)
     for role in kind.roles:
@@ -47,7 +48,7 @@ def describe_columns(table: Table, columns: Columns, *, list_unused: bool = True
     return text if table.has_header else f"no header, so {text}"
 
 
-def _chosen(table: Table, kind: Kind, role: Role) -> Field | None:
+def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
     choice = kind.chosen.get(role.name)
     if choice is None or choice == IGNORED:
         return None
@@ -62,12 +63,12 @@ def _chosen(table: Table, kind: Kind, role: Role) -> Field | None:
         )
     if named:
         return named[0]
-    if not kind.choices_bind and role.required:
+    if not kind.strict_flags and role.required:
         return None
     if choice.isdecimal() and 1 <= int(choice) <= len(table.fields):
         return table.fields[int(choice) - 1]
     raise InputError(
-        f"{table.name} has no column {quoted(choice)} for {role.flag}; {_what_it_has(table)}"
+        f"{table.name} has no column {quoted(choice)} for {role.flag}; {_list_columns(table)}"
     )
 
 
@@ -80,7 +81,7 @@ def _by_name(table: Table, role: Role, free: list[Field]) -> Field | None:
     return found[0] if found else None
 
 
-def _missing(table: Table, kind: Kind, role: Role) -> InputError:
+def _missing(table: Table, kind: FileKind, role: Role) -> InputError:
     if not table.has_header:
         fix = "it needs the columns " + ", ".join(needed.name for needed in kind.required)
     elif role.has_flag:
@@ -89,17 +90,19 @@ def _missing(table: Table, kind: Kind, role: Role) -> InputError:
         fix = f"rename that column to {quoted(role.name)}"
     if table.has_header and not kind.roles_named([field.name for field in table.fields]):
         fix += ", or add a header line if that row is data"
-    return InputError(f"{table.name} has no {role.name} column; {_what_it_has(table)}; {fix}")
+    return InputError(f"{table.name} has no {role.name} column; {_list_columns(table)}; {fix}")
 
 
-def _what_it_has(table: Table) -> str:
+def _list_columns(table: Table) -> str:
     if table.has_header:
-        return f"its columns are {listed(field.name for field in table.fields)}{_within(table)}"
+        return (
+            f"its columns are {listed(field.name for field in table.fields)}{_nested_hint(table)}"
+        )
     return f"it has {counted(len(table.fields), 'column')} and no header"
 
 
-def _within(table: Table) -> str:
-    """Shows how to name what the table's objects hold, if it has any."""
+def _nested_hint(table: Table) -> str:
+    """A hint on how to name a field inside a JSON object, if a column holds objects."""
     if not isinstance(table, StructuredTable):
         return ""
     for field in table.fields:
@@ -120,6 +123,6 @@ def _check(table: Table, columns: Columns) -> None:
         is_json = bool(sample) and all(map(_JSON_VALUE.fullmatch, sample))
         if field.storage == "nested" or is_json:
             raise InputError(
-                f"{table.name}: {field} holds lists or objects{_within(table)}; "
+                f"{table.name}: {field} holds lists or objects{_nested_hint(table)}; "
                 f"write one {role} per row"
             )

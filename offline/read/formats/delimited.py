@@ -1,4 +1,4 @@
-"""Text files with one row a line. DuckDB parses them, once the header has shown the way."""
+"""Opens CSV and similar text. This module finds the dialect, and DuckDB parses the rows."""
 
 import csv
 import re
@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from ...common.errors import InputError
+from ....common.errors import InputError
+from ..file_kinds import FileKind
+from ..messages import quoted
+from ..workspace import Workspace, literal
 from .header import Rows, find_layout, named_header
-from .roles import Kind
 from .table import SAMPLE_ROWS, Field, Table
-from .wording import quoted
-from .workspace import Workspace, literal
 
-# Rarest first, since a semicolon file has decimal commas and a comma file has lists with bars.
+# An earlier separator wins a tie: a semicolon file also has commas, and a comma file has bars.
 _SEPARATORS = ("::", "\t", ";", ",", "|")
 _BLANK_LINE = r'[\s,;:|"]*'
 _PADDING = re.compile(r"^ +|(?<= ) +", re.MULTILINE)
@@ -36,7 +36,7 @@ class Dialect:
     escape: str = '"'
 
     def records(self, lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-        """Each row with the line it starts on. Only for samples and for placing an error."""
+        """Yields (line number, cells). It is slow, so only samples and error messages use it."""
         reader = csv.reader(
             (line.replace("::", "\x1f") if self.separator == "::" else line for line in lines),
             delimiter=self.separator.replace("::", "\x1f"),
@@ -49,10 +49,10 @@ class Dialect:
             yield line, [cell.strip() for cell in cells]
             line = reader.line_num + 1
 
-    def sample(self, path: Path) -> list[tuple[int, list[str]]]:
+    def sample(self, path: Path) -> list[list[str]]:
         with path.open(encoding="utf-8") as lines:
             records = self.records(islice(lines, 10 * SAMPLE_ROWS))
-            return list(islice(records, SAMPLE_ROWS))
+            return [cells for _, cells in islice(records, SAMPLE_ROWS)]
 
 
 @dataclass
@@ -82,7 +82,7 @@ class DelimitedTable(Table):
             raise InputError(f"{self.name}, line {line}: {quoted(text.strip())} {problem}")
 
     def take_reject(self) -> tuple[int, str, str] | None:
-        """The first malformed row of the scans since the last call: its place, text and fault."""
+        """The byte offset, text and error type of the first malformed row since the last call."""
         rejects = self.space.run(
             """
             SELECT line_byte_position + len(regexp_extract(csv_line, '^\n*')), csv_line, error_type
@@ -95,8 +95,8 @@ class DelimitedTable(Table):
         return rejects[0] if rejects else None
 
 
-def open_delimited(space: Workspace, name: str, path: Path, kind: Kind) -> DelimitedTable:
-    """`path` is a scratch copy in UTF-8."""
+def open_delimited(space: Workspace, name: str, path: Path, kind: FileKind) -> DelimitedTable:
+    """Opens `path`, a scratch copy in UTF-8 of the file that messages call `name`."""
     dialect = _find_dialect(path, kind)
     if dialect.separator == " ":
         path = _without_padding(path, space.scratch_path())
@@ -111,41 +111,46 @@ def open_delimited(space: Workspace, name: str, path: Path, kind: Kind) -> Delim
 
 
 def open_in_dialect(
-    space: Workspace, name: str, path: Path, kind: Kind, dialect: Dialect, *, is_sheet: bool = False
+    space: Workspace,
+    name: str,
+    path: Path,
+    kind: FileKind,
+    dialect: Dialect,
+    *,
+    is_sheet: bool = False,
 ) -> DelimitedTable:
-    rows = [cells for _, cells in dialect.sample(path)]
+    rows = dialect.sample(path)
     if not any(map(any, rows)):
         raise InputError(f"{name} is empty; export it again")
     if any("\0" in cell for cell in rows[0]):
         raise InputError(f"{name} is not plain text; if it is UTF-16, add --encoding utf-16")
-    layout = find_layout(rows, kind)
-    fields = [Field(at, header) for at, header in enumerate(layout.headers)]
+    first_row, headers = find_layout(rows, kind)
+    fields = [Field(at, header) for at, header in enumerate(headers)]
     columns = ", ".join(f"{field.cell}: 'VARCHAR'" for field in fields)
     scan = f"""read_csv(
         {literal(str(path))}, auto_detect = false, header = false, columns = {{{columns}}},
-        skip = {layout.first_data_row}, delim = {literal(dialect.separator)},
+        skip = {first_row}, delim = {literal(dialect.separator)},
         quote = {literal(dialect.quote)}, escape = {literal(dialect.escape)},
         new_line = '\\n', hive_partitioning = false, store_rejects = true
     )"""
-    sample = rows[layout.first_data_row :]
     return DelimitedTable(
-        name, fields, scan, sample, space, path, dialect, layout.first_data_row, is_sheet
+        name, fields, scan, rows[first_row:], space, path, dialect, first_row, is_sheet
     )
 
 
-def _find_dialect(path: Path, kind: Kind) -> Dialect:
+def _find_dialect(path: Path, kind: FileKind) -> Dialect:
     """The separator that reveals a header or, failing that, splits the rows evenly.
 
     DuckDB's sniffer knows neither `::` nor spaces, and cannot use the names of the columns.
     """
 
     def evidence(dialect: Dialect) -> tuple[bool, bool, int]:
-        rows = [cells for _, cells in dialect.sample(path) if any(cells)]
+        rows = list(filter(any, dialect.sample(path)))
         at = named_header(rows, kind) if rows else None
         names = 0 if at is None else len(kind.roles_named(rows[at]))
         return names >= 2, _splits_evenly(rows), names
 
-    dialects = [Dialect(mark, "", "") if mark == "::" else Dialect(mark) for mark in _SEPARATORS]
+    dialects = [Dialect(sep, "", "") if sep == "::" else Dialect(sep) for sep in _SEPARATORS]
     best = max(dialects, key=evidence)
     if any(evidence(best)[:2]):
         return best
@@ -159,7 +164,7 @@ def _splits_evenly(rows: Rows) -> bool:
 
 
 def _other_quotings(path: Path, dialect: Dialect) -> list[Dialect]:
-    """Book-Crossing escapes quotes with a backslash, and many tab files never quote."""
+    """Other quoting rules to try: some files escape with a backslash, and some never quote."""
     others: list[Dialect] = []
     if dialect.quote and any('"' in block for block in _blocks(path)):
         if any('\\"' in block for block in _blocks(path)):
@@ -170,7 +175,7 @@ def _other_quotings(path: Path, dialect: Dialect) -> list[Dialect]:
 
 
 def _without_padding(path: Path, target: Path) -> Path:
-    """Columns that are lined up with spaces are separated by one."""
+    """Copies the file with one space in place of each run of spaces that aligns its columns."""
     with target.open("w", encoding="utf-8", newline="") as file:
         for block in _blocks(path):
             padded = "  " in block or "\n " in block or block.startswith(" ")

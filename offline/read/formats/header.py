@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import mode
 
-from .roles import Kind
+from ..file_kinds import FileKind
 
 Rows = Sequence[Sequence[str]]
 
@@ -14,37 +13,33 @@ _COMMENT = re.compile(r"[#%]( |$)")
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 
 
-@dataclass(frozen=True)
-class Layout:
-    first_data_row: int
-    headers: list[str | None]
-    """One entry per column, all None if there is no header."""
+def find_layout(rows: Rows, kind: FileKind) -> tuple[int, list[str | None]]:
+    """The index of the first data row, and each column's header, which is None without one.
 
-
-def find_layout(rows: Rows, kind: Kind) -> Layout:
-    """`rows` are the file's first rows, of which at least one is not empty."""
+    `rows` are the file's first rows, of which at least one is not empty.
+    """
     at = named_header(rows, kind)
     if at is None:
         at = _table_start(rows)
-        if not _stands_out(rows[at], rows[at + 1 :]):
+        if not _looks_like_header(rows[at], rows[at + 1 :]):
             body = [row for row in rows[at:] if any(row)]
-            width = min(mode(map(len, body)), max(map(_extent, body)))
-            return Layout(at, [None] * width)
-    return Layout(at + 1, list(rows[at][: max(map(_extent, rows[at:]))]))
+            width = min(mode(map(len, body)), max(map(_used_width, body)))
+            return at, [None] * width
+    return at + 1, list(rows[at][: max(map(_used_width, rows[at:]))])
 
 
-def named_header(rows: Rows, kind: Kind) -> int | None:
-    """The row that names the most columns, if one does so beyond chance."""
+def named_header(rows: Rows, kind: FileKind) -> int | None:
+    """The index of the row with the most known column names, unless they may be chance."""
     scores = [len(kind.roles_named(row)) for row in rows[:_MAX_ROWS_ABOVE]]
     if max(scores) >= 2:
         return scores.index(max(scores))
-    # One name may be a film called "Time", unless it opens a table whose rows it is unlike.
-    usual_width = mode(_filled(row) for row in rows if any(row))
+    # A single name may be a film called "Time", so it counts only in the first full row.
+    usual_width = mode(_count_filled(row) for row in rows if any(row))
     for at, row in enumerate(rows[:_MAX_ROWS_ABOVE]):
-        if _filled(row) >= usual_width and not any(map(_NUMBER.fullmatch, row)):
+        if _count_filled(row) >= usual_width and not any(map(_NUMBER.fullmatch, row)):
             if any(role.required for role in kind.roles_named(row)):
                 return None if _recurs(row, rows[at + 1 :]) else at
-        elif _filled(row) >= usual_width:
+        elif _count_filled(row) >= usual_width:
             break
     return None
 
@@ -55,13 +50,13 @@ def may_be_header(rows: Rows) -> bool:
 
 
 def _table_start(rows: Rows) -> int:
-    """Passes over empty rows, comments, and titles, which fill one cell."""
-    filled = [0 if row and _COMMENT.match(row[0]) else _filled(row) for row in rows]
+    """The index of the first row that is not empty, a comment or a title in a single cell."""
+    filled = [0 if row and _COMMENT.match(row[0]) else _count_filled(row) for row in rows]
     fewest = min(2, max(filled))
     return next(at for at, count in enumerate(filled) if count >= fewest)
 
 
-def _stands_out(row: Sequence[str], below: Rows) -> bool:
+def _looks_like_header(row: Sequence[str], below: Rows) -> bool:
     """Whether a row of unknown words is a header: it has words where the others have numbers."""
     if any(map(_NUMBER.fullmatch, row)) or _recurs(row, below):
         return False
@@ -75,7 +70,7 @@ def _stands_out(row: Sequence[str], below: Rows) -> bool:
 
 
 def _recurs(row: Sequence[str], below: Rows) -> bool:
-    """Data repeats its values. A header repeats only whole, in files that were joined."""
+    """Whether a cell recurs below. An identical row is ignored, as joined files repeat headers."""
     return any(
         cell and cell == under
         for other in below
@@ -88,9 +83,9 @@ def _has_digit(cell: str) -> bool:
     return any(map(str.isdigit, cell))
 
 
-def _filled(row: Sequence[str]) -> int:
+def _count_filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
-def _extent(row: Sequence[str]) -> int:
+def _used_width(row: Sequence[str]) -> int:
     return max((at + 1 for at, cell in enumerate(row) if cell), default=0)

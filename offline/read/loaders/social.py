@@ -1,29 +1,16 @@
 """Reads who is whose friend."""
 
-from dataclasses import dataclass
-
-from ...common.errors import InputError
-from .formats import open_tables
-from .loading import KEPT, load_ids
-from .parsed import Column
-from .roles import SOCIAL
-from .wording import listed
-from .workspace import Workspace
+from ....common.errors import InputError
+from ..file_kinds import SOCIAL
+from ..messages import listed
+from ..parsed import Friendships
+from ..workspace import Workspace
+from .rules import KEPT, load_ids
 
 
-@dataclass(frozen=True)
-class Friendships:
-    """Distinct pairs of different users, in the direction that the file gives."""
-
-    user: Column
-    friend: Column
-
-
-def gather_friendships(space: Workspace, social: str, users: list[str]) -> Friendships:
-    """`users` are those of the interactions."""
-    kind = SOCIAL.with_choices(space.options)
-    for table in open_tables(space, [social], kind):
-        load_ids(space, table, kind, "friendships")
+def load_friendships(space: Workspace, social: str, users: list[str]) -> Friendships:
+    """Reads the friendships at `social`. `users` are the ids in the interactions."""
+    load_ids(space, social, SOCIAL, "friendships")
     named = space.run(f"SELECT user FROM friendships WHERE {KEPT} LIMIT 3")
     if not space.scalar(f"""
         SELECT count(*) FROM friendships WHERE {KEPT}

@@ -1,16 +1,16 @@
-"""Reads a column of times, in whichever way it spells them, as Unix seconds."""
+"""Parses a column of times in any common format as Unix seconds."""
 
 import re
 from contextlib import suppress
 from datetime import datetime
 
-from ...common.errors import InputError
-from .options import DateOrder
-from .table import Field, Table
-from .wording import quoted
-from .workspace import Workspace, literal
+from ....common.errors import InputError
+from ..formats.table import Field, Table
+from ..messages import quoted
+from ..options import DateOrder
+from ..workspace import Workspace, literal
 
-# The years 1900 and 2200. Beyond them, a value was something else than a time.
+# These are the years 1900 and 2200. A value outside them is not taken for a time.
 EARLIEST, LATEST = -2_208_988_800, 7_258_118_400
 
 _SHORT_DATE = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d\d")
@@ -44,7 +44,8 @@ def unix_seconds(space: Workspace, table: Table, field: Field) -> str:
         parsed = _strptime(f"rpad({field.text}, 14, '0')", ["%Y%m%d%H%M%S"])
     elif field.storage == "text":
         order = space.options.date_order or _find_date_order(space, table, field)
-        formats = _formats(order)
+        dates = [*(_ORDERED_DATES[order] if order else []), *_PLAIN_DATES]
+        formats = [date + clock for date in dates for clock in _CLOCKS]
         attempts = [_from_number(field.cell), _from_text(field.text, formats)]
         if sample and (usual := _format_of(sample[0], formats)):
             attempts.insert(0, _strptime(field.cell, usual))
@@ -55,7 +56,7 @@ def unix_seconds(space: Workspace, table: Table, field: Field) -> str:
 
 
 def _from_number(cell: str) -> str:
-    """Seconds, milliseconds, microseconds and nanoseconds do not overlap after 1973."""
+    """The size tells the unit: seconds, ms, µs and ns do not overlap for times after 1973."""
     number = f"TRY_CAST({cell} AS DOUBLE)"
     return f"""{number} / CASE
         WHEN {number} < 1e11 THEN 1 WHEN {number} < 1e14 THEN 1e3
@@ -63,7 +64,7 @@ def _from_number(cell: str) -> str:
 
 
 def _from_text(text: str, formats: list[str]) -> str:
-    # The cast to TIMESTAMP is the quick one, but it would drop an offset or a PM unseen.
+    # The cast to TIMESTAMP is fastest, but it gets only UTC, as it drops an offset or a PM.
     return rf"""CASE
         WHEN regexp_full_match({text}, '{_ISO_IN_UTC}') THEN epoch(TRY_CAST({text} AS TIMESTAMP))
         ELSE coalesce(
@@ -74,14 +75,9 @@ def _from_text(text: str, formats: list[str]) -> str:
 
 
 def _strptime(text: str, formats: list[str]) -> str:
-    """%Y also reads 26, as the year 26. That is no answer, so the next attempt gets its turn."""
+    """Gives NULL before 1900, because %Y reads 26 as the year 26 and another format may fit."""
     seconds = f"epoch(try_strptime({text}, [{', '.join(map(literal, formats))}]))"
     return f"nullif(greatest({seconds}, {EARLIEST}), {EARLIEST})"
-
-
-def _formats(order: DateOrder | None) -> list[str]:
-    dates = [*(_ORDERED_DATES[order] if order else []), *_PLAIN_DATES]
-    return [date + clock for date in dates for clock in _CLOCKS]
 
 
 def _format_of(example: str, formats: list[str]) -> list[str]:
@@ -104,8 +100,8 @@ def _find_date_order(space: Workspace, table: Table, field: Field) -> DateOrder 
         found = space.run(f"FROM ({dates}) WHERE {condition} LIMIT 1")
         return _SHORT_DATE.match(found[0][0]) if found else None
 
-    telling = rf"^({_OVER_TWELVE}[./-]\d\d?|\d\d?[./-]{_OVER_TWELVE})[./-]\d\d"
-    if date := first_date(f"regexp_matches(text, '{telling}')"):
+    unambiguous = rf"^({_OVER_TWELVE}[./-]\d\d?|\d\d?[./-]{_OVER_TWELVE})[./-]\d\d"
+    if date := first_date(f"regexp_matches(text, '{unambiguous}')"):
         return "day-first" if int(date[1]) > 12 else "month-first"
     day, month = (f"regexp_extract(text, '^{_SHORT_DATE.pattern}', {at})" for at in (1, 2))
     if date := first_date(f"ltrim({day}, '0') != ltrim({month}, '0')"):

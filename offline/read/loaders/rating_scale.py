@@ -1,22 +1,22 @@
-"""Decides from which rating on a user liked an item."""
+"""Decides the lowest rating that counts as a like."""
 
 import math
 from collections.abc import Mapping
 
-from ...common.errors import InputError
-from ...store.live.records import liked_from
-from .loading import KEPT, Loaded
-from .workspace import Workspace
+from ....common.errors import InputError
+from ....store.live.records import liked_from
+from ..workspace import Workspace
+from .rules import KEPT, Loaded
 
 POSITIVE_PERCENT = 70
 _USUAL_TOP = 5
-_HIGHEST_TOP = 100
-# On a true scale, more than one rating in this many is positive.
-_RAREST_POSITIVE = 20
+MAX_TOP = 100
+# If fewer than one rating in this many is positive, the column is probably not a rating scale.
+MAX_RATINGS_PER_POSITIVE = 20
 
 
 def find_positive_rating(space: Workspace, logs: Mapping[str, Loaded]) -> float | None:
-    """The threshold for the table `interactions`. `logs` are its files other than exports."""
+    """The threshold for the table `interactions`. `logs` are its files, without the exports."""
     threshold = space.options.positive_rating
     lowest, highest = _span(space, KEPT)
     if lowest is None or highest is None:
@@ -45,14 +45,14 @@ def _span(space: Workspace, among: str) -> tuple[float | None, float | None]:
 
 
 def _check_scale(space: Workspace, name: str, log: Loaded, top: int, threshold: float) -> None:
-    """Refuses counts, a stray 99, and a file of five stars beside a file of ten."""
+    """Refuses a column of counts, an outlier such as 99, and files on different scales."""
     [(ratings, positives)] = space.run(
         f"""SELECT count(rating), count(*) FILTER (rating >= ?)
         FROM interactions WHERE {log.condition} AND label IS NULL""",
         threshold,
     )
-    too_few = top > _USUAL_TOP and ratings >= _RAREST_POSITIVE * max(positives, 1)
-    if too_few or (ratings and not 0 < top <= _HIGHEST_TOP):
+    too_few = top > _USUAL_TOP and ratings >= MAX_RATINGS_PER_POSITIVE * max(positives, 1)
+    if too_few or (ratings and not 0 < top <= MAX_TOP):
         raise InputError(
             f"{name}: the ratings do not look like one scale, as the highest is {top:,} and "
             f"{positives:,} of this file's {ratings:,} are near it; set --positive-rating, "

@@ -1,20 +1,20 @@
-"""The formats that name their own columns: Parquet and JSON."""
+"""Opens Parquet and JSON, the formats that name their own columns."""
 
 import glob
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from ...common.errors import InputError
-from .roles import Kind
+from ....common.errors import InputError
+from ..file_kinds import FileKind
+from ..workspace import Workspace, literal
 from .table import SAMPLE_ROWS, Field, Storage, Table
-from .workspace import Workspace, literal
 
 
 @dataclass
 class StructuredTable(Table):
     lines: Path | None
-    """The text, where it holds one record a line."""
+    """The file, if it is JSON Lines, so that errors can give line numbers."""
 
     def locate(self, row: int) -> str:
         if self.lines is None:
@@ -24,14 +24,14 @@ class StructuredTable(Table):
             return f"line {next(islice(filled, row, None))}"
 
 
-def open_parquet(space: Workspace, name: str, path: Path, kind: Kind) -> Table:
+def open_parquet(space: Workspace, name: str, path: Path, kind: FileKind) -> Table:
     reader = f"read_parquet({literal(glob.escape(str(path)))}, hive_types_autocast = false)"
     described = space.run(f"DESCRIBE FROM {reader}")
     fields = [Field(at, column[0], _storage(column[1])) for at, column in enumerate(described)]
     return _table(space, name, fields, reader, kind, lines=None)
 
 
-def open_json(space: Workspace, name: str, path: Path, kind: Kind, *, is_array: bool) -> Table:
+def open_json(space: Workspace, name: str, path: Path, kind: FileKind, *, is_array: bool) -> Table:
     """Every value is read as text, so that no id is taken for a number or a date."""
     shape = "array" if is_array else "newline_delimited"
     file = f"{literal(str(path))}, format = '{shape}', hive_partitioning = false"
@@ -46,7 +46,12 @@ def open_json(space: Workspace, name: str, path: Path, kind: Kind, *, is_array: 
 
 
 def _table(
-    space: Workspace, name: str, fields: list[Field], reader: str, kind: Kind, lines: Path | None
+    space: Workspace,
+    name: str,
+    fields: list[Field],
+    reader: str,
+    kind: FileKind,
+    lines: Path | None,
 ) -> Table:
     stored = f"{reader} AS stored({', '.join(field.cell for field in fields)})"
     cells = [

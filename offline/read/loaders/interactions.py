@@ -4,32 +4,36 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ...common.errors import InputError
-from . import exports
-from .formats import open_tables
-from .loading import KEPT, Loaded
-from .logs import load_log
-from .parsed import Column, Interactions
-from .ratings import find_positive_rating
-from .roles import INTERACTIONS
-from .wording import counted
-from .workspace import Workspace
+from ....common.errors import InputError
+from ..file_kinds import INTERACTIONS
+from ..formats.detect import open_tables
+from ..messages import counted
+from ..parsed import Column, Interactions
+from ..workspace import Workspace
+from . import export_file
+from .log_file import load_log
+from .rating_scale import find_positive_rating
+from .rules import KEPT, Loaded, create_table
 
 
-def gather_interactions(
+def load_interactions(
     space: Workspace, files: Sequence[str], erased_at: Mapping[str, float]
 ) -> Interactions:
-    """Leaves the exports' lines in the table `exported`, and the items in `used_items`."""
+    """Reads logs and exports. `erased_at` maps further erased users to Unix seconds.
+
+    Later loaders find the exports' lines in the table `exported`, and the items in `used_items`.
+    """
     if not files:
         raise InputError("no file of interactions was given; name at least one")
     kind = INTERACTIONS.with_choices(space.options)
     tables = list(open_tables(space, files, kind))
-    exports.create_export_table(space)
+    create_table(space, "exported", export_file.EXPORTED_COLUMNS)
     for file, table in enumerate(tables):
-        if exports.is_export(table):
-            exports.load_export(space, table, file)
+        if export_file.is_export(table):
+            export_file.load_export(space, table, file)
 
-    erasures = exports.erasures(space)
+    latest = "SELECT user, max(received) FROM exported WHERE type = 'erasure' GROUP BY user"
+    erasures: dict[str, float] = dict(space.run(latest))
     for user, time in erased_at.items():
         erasures[user] = max(time, erasures.get(user, time))
     space.run(
@@ -39,16 +43,15 @@ def gather_interactions(
     )
     # Erasure comes first, since an erased event's id may be used again afterwards.
     erased = _erase(space, "exported", "received", f"type = 'event' AND {KEPT}")
-    if repeats := exports.mark_repeats(space):
+    if repeats := export_file.drop_repeats(space):
         space.notes.append(f"Skipped {counted(repeats, 'event')} that the exports repeat")
 
-    space.run("""CREATE TABLE interactions (
-        user VARCHAR, item VARCHAR, label BOOLEAN, rating DOUBLE, time DOUBLE, verdict UTINYINT
-    )""")
+    types = {"user": "VARCHAR", "item": "VARCHAR", "label": "BOOLEAN"}
+    create_table(space, "interactions", types | {"rating": "DOUBLE", "time": "DOUBLE"})
     logs: dict[str, Loaded] = {}
     for file, table in enumerate(tables):
-        if exports.is_export(table):
-            exports.append_events(space, file)
+        if export_file.is_export(table):
+            export_file.append_events(space, file)
         else:
             logs[table.name] = log = load_log(space, table, kind)
             erased += _erase(space, "interactions", "time", log.condition) if erasures else 0
@@ -71,7 +74,7 @@ def _nothing_left(logs: Mapping[str, Loaded], erased: int) -> InputError:
 
 def _erase(space: Workspace, table: str, time: str, among: str) -> int:
     return space.scalar(f"""
-        UPDATE {table} SET verdict = 1 FROM erasures
+        UPDATE {table} SET dropped = 1 FROM erasures
         WHERE user = who AND coalesce({time} <= until, true)
             AND {among.replace("rowid", f"{table}.rowid")}
     """)
@@ -90,7 +93,7 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
     space.run(
         "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
     )
-    order = np.argsort(position, kind="stable")  # Quick, since the join leaves long runs in order.
+    order = np.argsort(position, kind="stable")  # This restores the order of the files.
     return Interactions(
         user=Column(user.values, user.codes[order]),
         item=Column(item.values, item.codes[order]),

@@ -1,4 +1,4 @@
-"""Small pieces of the messages. Each keeps a message to one line, whatever a file holds."""
+"""Formats values for messages, keeping each to one line whatever a file holds."""
 
 from collections.abc import Iterable
 
@@ -9,14 +9,14 @@ def quoted(value: str) -> str:
     return repr(value if len(value) <= _MAX_VALUE else value[:_MAX_VALUE] + "...")
 
 
-def listed(values: Iterable[str], most: int = 12) -> str:
-    return joined(map(quoted, values), most)
+def listed(values: Iterable[str], limit: int = 12) -> str:
+    return joined(map(quoted, values), limit)
 
 
-def joined(phrases: Iterable[str], most: int = 12) -> str:
+def joined(phrases: Iterable[str], limit: int = 12) -> str:
     every = list(phrases)
-    rest = f" and {len(every) - most:,} more" if len(every) > most else ""
-    return ", ".join(every[:most]) + rest
+    rest = f" and {len(every) - limit:,} more" if len(every) > limit else ""
+    return ", ".join(every[:limit]) + rest
 
 
 def counted(count: int, noun: str) -> str:

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
-from .roles import plain_name
-from .wording import quoted
+from ..file_kinds import plain_name
+from ..messages import quoted
 
 SAMPLE_ROWS = 200
-# How MySQL, PostgreSQL and Hive write no value. Unlike NULL or nan, it is nobody's name.
+# MySQL, PostgreSQL and Hive write this for a missing value. Unlike "NULL", it is never an id.
 _NO_VALUE = r"\N"
 
 Storage = Literal["text", "integer", "float", "time", "nested"]
@@ -54,7 +54,7 @@ class Field:
 
     @property
     def number(self) -> str:
-        """NaN where the cell holds something that is no number."""
+        """The cell as a DOUBLE, which is NaN if its text is not a number."""
         if self.storage == "integer":
             return f"{self.cell}::DOUBLE"
         text = self.cell if self.storage == "text" else self.text
@@ -70,7 +70,7 @@ class Table(ABC):
     name: str
     fields: list[Field]
     scan: str
-    """What follows FROM. It gives the data rows in order, with the columns c0, c1 and so on."""
+    """SQL to put after FROM. It gives the data rows in order, with columns c0, c1 and so on."""
     sample: list[list[str]]
     """The first data rows."""
 
@@ -87,4 +87,4 @@ class Table(ABC):
         """Where a data row, counted from 0, is in the file: "line 7"."""
 
     def check_scan(self) -> None:  # noqa: B027 (most formats fail in the scan itself)
-        """Refuses the file if the last scan had to pass over a malformed row."""
+        """Refuses the file if the last scan skipped a malformed row."""

@@ -1,4 +1,4 @@
-"""Workbooks. The sheet that is meant is written out as CSV and read like any other."""
+"""Opens a workbook by writing the chosen sheet out as CSV."""
 
 import csv
 from collections.abc import Iterator
@@ -6,16 +6,16 @@ from itertools import islice
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError
 
-from ...common.errors import InputError
+from ....common.errors import InputError
+from ..file_kinds import FileKind
+from ..messages import first_line, listed, quoted
+from ..sources import Source
+from ..workspace import Workspace
 from .delimited import Dialect, open_in_dialect
-from .roles import Kind
-from .sources import Source
 from .table import SAMPLE_ROWS, Table
-from .wording import first_line, listed, quoted
-from .workspace import Workspace
 
 
-def open_spreadsheet(space: Workspace, source: Source, kind: Kind) -> Table:
+def open_spreadsheet(space: Workspace, source: Source, kind: FileKind) -> Table:
     try:
         with source.path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             sheets = {
@@ -35,7 +35,7 @@ def open_spreadsheet(space: Workspace, source: Source, kind: Kind) -> Table:
     return open_in_dialect(space, name, path, kind, Dialect(","), is_sheet=True)
 
 
-def _choose_sheet(source: Source, sheets: dict[str, CalamineSheet], kind: Kind) -> str:
+def _choose_sheet(source: Source, sheets: dict[str, CalamineSheet], kind: FileKind) -> str:
     if source.sheet is not None:
         if source.sheet not in sheets:
             raise InputError(
@@ -54,16 +54,16 @@ def _choose_sheet(source: Source, sheets: dict[str, CalamineSheet], kind: Kind) 
     return fitting[0]
 
 
-def _has_columns(sheet: CalamineSheet, kind: Kind) -> bool:
+def _has_columns(sheet: CalamineSheet, kind: FileKind) -> bool:
     named = map(kind.roles_named, islice(_rows(sheet), SAMPLE_ROWS))
     return any(all(role in roles for role in kind.required) for roles in named)
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[list[str]]:
-    return (list(map(_spell, row)) for row in sheet.iter_rows(preserve_errors=True))
+    return (list(map(_cell_text, row)) for row in sheet.iter_rows(preserve_errors=True))
 
 
-def _spell(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     if isinstance(cell, CellError):
         return cell.value
     # A sheet stores the id 17850 as the float 17850.0.

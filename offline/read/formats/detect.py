@@ -1,4 +1,4 @@
-"""Opens each file by what it holds, whatever it is called."""
+"""Detects each file's format from its content, whatever its name, and opens it as a Table."""
 
 import re
 import shutil
@@ -7,15 +7,15 @@ from contextlib import contextmanager
 
 import duckdb
 
-from ...common.errors import InputError
+from ....common.errors import InputError
+from ..file_kinds import FileKind
+from ..messages import first_line, quoted
+from ..sources import Source, find_sources
+from ..workspace import Workspace
 from .delimited import open_delimited
-from .roles import Kind
-from .sources import Source, find_sources
+from .parquet_json import open_json, open_parquet
 from .spreadsheet import open_spreadsheet
-from .structured import open_json, open_parquet
 from .table import Table
-from .wording import first_line, quoted
-from .workspace import Workspace
 
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(?P<array>\[\s*)?\{\s*["}]')
@@ -23,16 +23,16 @@ _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 _SCRATCH_FILE = re.compile(r' in file "[^"]*"')
 
 
-def open_tables(space: Workspace, given: Sequence[str], kind: Kind) -> Iterator[Table]:
-    for source in find_sources(space, given, kind.atomic_suffix):
-        with blaming(source.name):
+def open_tables(space: Workspace, given: Sequence[str], kind: FileKind) -> Iterator[Table]:
+    for source in find_sources(space, given, kind.recbole_suffix):
+        with wrap_errors(source.name):
             table = _open(space, source, kind)
         yield table
 
 
 @contextmanager
-def blaming(name: str) -> Generator[None]:
-    """Turns DuckDB's complaints about a file into one line."""
+def wrap_errors(name: str) -> Generator[None]:
+    """Turns a DuckDB error into a one-line InputError that names the file."""
     try:
         yield
     except duckdb.Error as error:
@@ -43,13 +43,13 @@ def blaming(name: str) -> Generator[None]:
         ) from error
 
 
-def _open(space: Workspace, source: Source, kind: Kind) -> Table:
+def _open(space: Workspace, source: Source, kind: FileKind) -> Table:
     signature = source.signature()
     if signature == b"PAR1":
         return open_parquet(space, source.name, source.path, kind)
     if signature in _WORKBOOK_SIGNATURES:
         return open_spreadsheet(space, source, kind)
-    # DuckDB's strict parser takes only one kind of line end, and few encodings.
+    # Text is copied as UTF-8, because DuckDB takes few encodings and only one kind of line end.
     path = space.scratch_path()
     with (
         source.open_text(space.options.encoding) as text,

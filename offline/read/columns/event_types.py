@@ -4,12 +4,12 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ...common.errors import InputError
-from .columns import Columns
-from .roles import name_key
-from .table import Field, Table
-from .wording import joined, listed, quoted
-from .workspace import Workspace, literal
+from ....common.errors import InputError
+from ..file_kinds import name_key
+from ..formats.table import Field, Table
+from ..messages import listed, quoted
+from ..workspace import Workspace, literal
+from .roles import Columns
 
 SKIPPED_EVENT = -1
 
@@ -17,7 +17,7 @@ _CLICKS = re.compile(
     r"(page|product|item|detail)?view(ed|item)?|pv|click(ed)?|(addto)?(cart|wishlist)|buy|order"
     r"|purchased?|transaction|checkout|watch(ed)?|play(ed)?|listen|read|liked?|fav(ou?rite)?"
 )
-# These mark a column of events, but only the user knows whether they are negatives or noise.
+# These values identify a column of events, but only the user knows whether they are negatives.
 _OTHER_EVENTS = re.compile(
     r"impression|shown?|display(ed)?|exposure|disliked?|unliked?|skip(ped)?|dismiss(ed)?|hide"
     r"|ignored?|removefromcart|refund(ed)?|return(ed)?|cancel(l?ed)?|viewitemlist"
@@ -30,9 +30,9 @@ class EventType:
     name: str
     rows: int
     label: bool | None
-    """None skips its rows."""
+    """Whether the type is positive. None means that its rows are skipped."""
     decides: bool
-    """Some of its rows have neither a label nor a rating."""
+    """Whether the type matters, because some of its rows have neither a label nor a rating."""
 
     def __str__(self) -> str:
         overruled = not self.decides and self.label is not None
@@ -48,12 +48,12 @@ def are_events(cells: Collection[str]) -> bool:
 
 
 def find_event_types(space: Workspace, table: Table, columns: Columns) -> list[EventType]:
-    """The commonest come first."""
+    """The distinct types in the event column with their labels, the commonest first."""
     field = columns["event"]
-    said = [columns[role].text for role in ("label", "rating") if role in columns]
+    explicit = [columns[role].text for role in ("label", "rating") if role in columns]
     found: list[tuple[str, int, bool]] = space.run(f"""
         SELECT {field.text} AS type, count(*) AS uses,
-            bool_or(coalesce({", ".join([*said, "NULL"])}) IS NULL)
+            bool_or(coalesce({", ".join([*explicit, "NULL"])}) IS NULL)
         FROM {table.scan} WHERE type != {literal(field.header or "")}
         GROUP BY type ORDER BY uses DESC, type
     """)
@@ -83,7 +83,3 @@ def event_label(field: Field, types: Collection[EventType]) -> str:
 
     return f"""CASE WHEN {among(True)} THEN 1 WHEN {among(False)} THEN 0
         WHEN {among(None)} THEN {SKIPPED_EVENT} END"""
-
-
-def describe_events(types: Collection[EventType]) -> str:
-    return f"events are {joined(map(str, types))}; --event-labels changes what each means"

@@ -1,4 +1,4 @@
-"""Respells a column of prices or sizes so that `float` reads it."""
+"""Normalizes a column of prices or sizes, such as "1.234,50 €", so that `float` reads it."""
 
 import re
 import unicodedata
@@ -11,42 +11,38 @@ _DECORATION = re.compile(r"[\s$€£¥₹']")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d", re.ASCII)
 _DECIMAL_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
-_GAPS = re.compile(r"n/?a|nan|null|none|-|\\N|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
+_MISSING = re.compile(r"n/?a|nan|null|none|-|\\N|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 
 
 class AmbiguousNumberError(ValueError):
-    """Nothing in a column shows whether 1,234 is about one or about a thousand."""
-
-    def __init__(self, value: str) -> None:
-        super().__init__(value)
-        self.value = value
+    """The comma or point in a value, which is the message, may mark decimals or thousands."""
 
 
-def respell_numbers(values: Collection[str], *, commas_expected: bool) -> dict[str, str | None]:
-    """The new spelling of each of a column's distinct values that needs one. None drops it.
+def normalize_numbers(values: Collection[str], *, commas_expected: bool) -> dict[str, str | None]:
+    """Maps those of a column's distinct values that change to new text, or to None if missing.
 
-    `commas_expected` says that the file comes from where 1.234 may be a thousand and more.
+    `commas_expected` says that the file likely has decimal commas, so 1.234 is ambiguous too.
     """
-    gaps = {value for value in values if _GAPS.fullmatch(value)}
+    missing = {value for value in values if _MISSING.fullmatch(value)}
     stripped = {value: _undecorated(value) for value in values}
     numbers = {value: bare for value, bare in stripped.items() if _NUMBER_LIKE.fullmatch(bare)}
-    if not numbers or len(numbers) < NUMERIC_SHARE * (len(values) - len(gaps)):
+    if not numbers or len(numbers) < NUMERIC_SHARE * (len(values) - len(missing)):
         return {}
     point = all(map(_DECIMAL_POINT.fullmatch, numbers.values()))
     comma = all(map(_DECIMAL_COMMA.fullmatch, numbers.values()))
     if not point and not comma:
-        return {}  # Dates, versions or lists.
+        return {}  # The column holds dates, versions or lists.
     if point and comma:
         for value in sorted(numbers):
             if "," in value or ("." in value and commas_expected):
                 raise AmbiguousNumberError(value)
-    marks = str.maketrans("", "", ",") if point else str.maketrans(",", ".", ".")
-    respelled = {value: bare.translate(marks) for value, bare in numbers.items()}
-    return {old: new for old, new in respelled.items() if new != old} | dict.fromkeys(gaps)
+    separators = str.maketrans("", "", ",") if point else str.maketrans(",", ".", ".")
+    normalized = {value: bare.translate(separators) for value, bare in numbers.items()}
+    return {old: new for old, new in normalized.items() if new != old} | dict.fromkeys(missing)
 
 
 def _undecorated(value: str) -> str:
-    """Without a currency sign or spaces between thousands. "3 17" is left as the list it is."""
+    """Removes currency signs and spaces between thousands. A list such as "3 17" is kept."""
     if re.search(r"\d\s(?!\d{3}\b)\d", value):
         return value
     plain = unicodedata.normalize("NFKC", value).replace("\N{MINUS SIGN}", "-")

@@ -3,15 +3,14 @@
 import re
 from pathlib import Path
 
-from ...common.errors import InputError
-from .formats import open_tables
-from .loading import KEPT, load_ids
-from .parsed import Triples
-from .roles import GRAPH, LINKS
-from .wording import listed
-from .workspace import Workspace
+from ....common.errors import InputError
+from ..file_kinds import GRAPH, LINKS
+from ..messages import listed
+from ..parsed import Triples
+from ..workspace import Workspace
+from .rules import KEPT, load_ids
 
-# The links that RecBole, KGCN and RippleNet publish beside a graph, by the graph's name.
+# RecBole, KGCN and RippleNet publish a links file beside a graph. This maps one name to the other.
 _PUBLISHED_LINKS = {
     r"(.+)\.kg": r"\1.link",
     r"kg\.txt": "item_index2entity_id.txt",
@@ -19,11 +18,9 @@ _PUBLISHED_LINKS = {
 }
 
 
-def gather_triples(space: Workspace, kg: str) -> Triples:
-    names: list[str] = []
-    for table in open_tables(space, [kg], GRAPH):
-        load_ids(space, table, GRAPH, "graph")
-        names.append(table.name)
+def load_graph(space: Workspace, kg: str, items: list[str]) -> Triples:
+    """Reads the graph at `kg`. `items` are the ids in the interactions."""
+    names = load_ids(space, kg, GRAPH, "graph")
     space.run(f"""
         CREATE VIEW known_items AS SELECT item FROM used_items UNION SELECT item FROM titles;
         CREATE VIEW stated AS SELECT head, relation, tail FROM graph WHERE {KEPT}
@@ -31,15 +28,13 @@ def gather_triples(space: Workspace, kg: str) -> Triples:
     links = space.options.links or _published_links(Path(names[0]))
     query = _linked(space, links) if links else "FROM stated"
     triples = Triples(*space.fetch_distinct(query, ["head", "relation", "tail"]))
-    if not space.scalar("""
-        SELECT count(*) FROM known_items
-        WHERE item IN (SELECT head FROM uniques) OR item IN (SELECT tail FROM uniques)
-    """):
-        items = [item for (item,) in space.run("SELECT item FROM used_items LIMIT 3")]
+    known = {item for (item,) in space.run("FROM known_items")}
+    heads = triples.head.values
+    if known.isdisjoint([*heads, *triples.tail.values]):
         fix = f"check {links}" if links else "spell the ids alike, or map them with --links"
         raise InputError(
             f"the graph {kg} touches no item: it has entities such as "
-            f"{listed(triples.head.values[:3])}, and the items are such as {listed(items)}; {fix}"
+            f"{listed(heads[:3])}, and the items are such as {listed(items[:3])}; {fix}"
         )
     return triples
 
@@ -53,10 +48,8 @@ def _published_links(graph: Path) -> str | None:
 
 
 def _linked(space: Workspace, links: str) -> str:
-    """With links, entities and items are numbered apart: entity 5 is not item 5 unless linked."""
-    kind = LINKS.with_choices(space.options)
-    for table in open_tables(space, [links], kind):
-        load_ids(space, table, kind, "links")
+    """SQL for the triples with item ids. Entity 5 is not item 5 unless the links say so."""
+    load_ids(space, links, LINKS, "links")
     space.run(f"""
         CREATE TABLE renamed AS
         WITH linked AS (SELECT DISTINCT entity, item FROM links WHERE {KEPT})

@@ -1,16 +1,16 @@
 """Reads the items file, and applies to it the catalogue changes that exports carry."""
 
-from ...common.errors import InputError
-from .columns import Columns, describe_columns, find_columns
-from .delimited import DelimitedTable
-from .formats import open_tables
-from .loading import KEPT, Skip, bad_cell, filler_rules, load, required
-from .numbers import AmbiguousNumberError, respell_numbers
-from .parsed import ItemTable, Triples
-from .roles import IGNORED, ITEMS, Kind
-from .table import Field, Table
-from .wording import listed
-from .workspace import Workspace
+from ....common.errors import InputError
+from ..columns.numbers import AmbiguousNumberError, normalize_numbers
+from ..columns.roles import describe_columns, find_columns
+from ..file_kinds import IGNORED, ITEMS, FileKind
+from ..formats.delimited import DelimitedTable
+from ..formats.detect import open_tables
+from ..formats.table import Field, Table
+from ..messages import listed
+from ..parsed import ItemTable, Triples
+from ..workspace import Workspace
+from .rules import KEPT, Skip, bad_cell, load_text, non_data_rules, required
 
 # MovieLens publishes its films without a header. In `u.item` each genre is a column of flags.
 _U_ITEM_COLUMNS = ["release_date", "video_release_date", "url"]
@@ -21,14 +21,14 @@ _U_ITEM_GENRES = [
 ]
 
 
-def gather_catalogue(space: Workspace, items: str | None) -> ItemTable | None:
-    """Leaves the listed items in the table `titles`."""
+def load_items(space: Workspace, items: str | None) -> ItemTable | None:
+    """Reads the items file at `items`, if any. Later loaders find its ids in the table `titles`."""
     space.run("CREATE TABLE titles (item VARCHAR, title VARCHAR)")
     space.run("CREATE TABLE facts (head VARCHAR, relation VARCHAR, tail VARCHAR)")
     if items is not None:
         kind = ITEMS.with_choices(space.options)
         for table in open_tables(space, [items], kind):
-            _load_items(space, table, kind)
+            _load_file(space, table, kind)
         _check_overlap(space, items)
     _apply_changes(space)
     titles = space.run("""
@@ -38,31 +38,27 @@ def gather_catalogue(space: Workspace, items: str | None) -> ItemTable | None:
     if not titles:
         return None
     facts = space.fetch_distinct("FROM facts", ["head", "relation", "tail"])
-    # arg_max passes over the changes that say nothing about hiding.
-    hidden = space.run("SELECT item FROM changes GROUP BY item HAVING arg_max(hidden, turn)")
+    # arg_max ignores the changes in which `hidden` is NULL.
+    hidden = space.run("SELECT item FROM changes GROUP BY item HAVING arg_max(hidden, seq)")
     return ItemTable(dict(titles), Triples(*facts), frozenset(item for (item,) in hidden))
 
 
-def _load_items(space: Workspace, table: Table, kind: Kind) -> None:
+def _load_file(space: Workspace, table: Table, kind: FileKind) -> None:
     columns = find_columns(table, kind)
     if not table.has_header and len(table.fields) > 1 and kind.chosen.get("title") != IGNORED:
         columns.setdefault("title", table.fields[1])
     others = [field for field in table.fields if field not in columns.values()]
     values = {
         "item": columns["item"].text,
-        "title": _readable(columns["title"]) if "title" in columns else "NULL",
-    } | {field.cell: _readable(field) for field in others}
-    definitions = ", ".join(f"{name} VARCHAR" for name in values)
-    space.run(f"CREATE OR REPLACE TABLE items ({definitions}, verdict UTINYINT)")
+        "title": _normalized_text(columns["title"]) if "title" in columns else "NULL",
+    } | {field.cell: _normalized_text(field) for field in others}
+    space.run("DROP TABLE IF EXISTS items")
     rules = [
-        *filler_rules(columns, ["item"], list(values)),
+        *non_data_rules(columns, ["item"], list(values)),
         Skip("lower(item) IN ('total', 'totals', 'grand total') AND title IS NULL", "of totals"),
         required(columns, "item"),
     ]
-    loaded = load(space, table, "items", values, rules)
-    if not loaded.kept:
-        raise InputError(f"{table.name} has a header but no rows; export it again")
-
+    loaded = load_text(space, table, "items", values, rules)
     space.run(f"INSERT INTO titles SELECT item, title FROM items WHERE {KEPT}")
     attributes = _attribute_names(table, others)
     for field, name in attributes.items():
@@ -71,17 +67,15 @@ def _load_items(space: Workspace, table: Table, kind: Kind) -> None:
         for field, genre in zip(table.fields[-len(_U_ITEM_GENRES) :], _U_ITEM_GENRES, strict=True):
             flagged = f"SELECT item, 'genre', ? FROM items WHERE {KEPT} AND {field.cell} = '1'"
             space.run(f"INSERT INTO facts {flagged}", genre)
-    space.notes.append(f"{table.name}: {loaded}; {_describe(table, columns, attributes)}")
+    note = f"{table.name}: {loaded}; {describe_columns(table, columns, list_unused=False)}"
+    space.notes.append(
+        f"{note}; attributes from {listed(attributes.values())}" if attributes else note
+    )
 
 
-def _readable(field: Field) -> str:
-    """Unlike ids, titles and values must match what a person types in a search or a filter."""
+def _normalized_text(field: Field) -> str:
+    """Normalizes a title or a value, so that it matches what a person types in a search."""
     return f"replace(nfc_normalize({field.text}), '\N{NO-BREAK SPACE}', ' ')"
-
-
-def _describe(table: Table, columns: Columns, attributes: dict[Field, str]) -> str:
-    text = describe_columns(table, columns, list_unused=False)
-    return f"{text}; attributes from {listed(attributes.values())}" if attributes else text
 
 
 def _separator(table: Table) -> str | None:
@@ -104,8 +98,9 @@ def _attribute_names(table: Table, fields: list[Field]) -> dict[Field, str]:
 
 
 def _add_attribute(space: Workspace, table: Table, field: Field, name: str) -> None:
+    """Adds a column to `facts`. A cell may list values as JSON, as in Python, or with bars."""
     cell = field.cell
-    between = " " if (field.header or "").endswith("_seq") else "|"
+    separator = " " if (field.header or "").endswith("_seq") else "|"
     space.run(f"""
         CREATE OR REPLACE TABLE cells AS
         SELECT row, item, trim(part) AS value FROM (
@@ -115,30 +110,30 @@ def _add_attribute(space: Workspace, table: Table, field: Field, name: str) -> N
                     CASE WHEN {cell} LIKE '[''%' OR {cell} LIKE '["%'
                         THEN TRY_CAST({cell} AS VARCHAR[]) END
                 ) END,
-                string_split({cell}, '{between}')
+                string_split({cell}, '{separator}')
             )) AS part
             FROM items WHERE {KEPT}
         ) WHERE value != ''
     """)
     distinct = [value for (value,) in space.run("SELECT DISTINCT value FROM cells")]
     try:
-        respelled = respell_numbers(distinct, commas_expected=_separator(table) == ";")
+        normalized = normalize_numbers(distinct, commas_expected=_separator(table) == ";")
     except AmbiguousNumberError as error:
-        row = space.scalar("SELECT min(row) FROM cells WHERE value = ?", error.value)
+        row = space.scalar("SELECT min(row) FROM cells WHERE value = ?", str(error))
         problem = "may have decimals or thousands; write the column without thousands separators"
         raise bad_cell(space, table, row, field, f"{problem}, or with two decimals") from error
     space.run(
         """
         INSERT INTO facts
-        SELECT item, ?, CASE WHEN written IS NULL THEN value ELSE meant END AS tail
+        SELECT item, ?, CASE WHEN raw IS NULL THEN value ELSE clean END AS tail
         FROM cells LEFT JOIN (
-            SELECT unnest(?::VARCHAR[]) AS written, unnest(?::VARCHAR[]) AS meant
-        ) ON value = written
+            SELECT unnest(?::VARCHAR[]) AS raw, unnest(?::VARCHAR[]) AS clean
+        ) ON value = raw
         WHERE tail IS NOT NULL
         """,
         name,
-        list(respelled),
-        list(respelled.values()),
+        list(normalized),
+        list(normalized.values()),
     )
 
 
@@ -157,15 +152,15 @@ def _check_overlap(space: Workspace, items: str) -> None:
 def _apply_changes(space: Workspace) -> None:
     space.run("""
         CREATE VIEW changes AS
-        SELECT item, title, attributes, hidden, row_number() OVER (ORDER BY received, rowid) AS turn
+        SELECT item, title, attributes, hidden, row_number() OVER (ORDER BY received, rowid) AS seq
         FROM exported WHERE type = 'item';
 
-        INSERT INTO titles SELECT item, title FROM changes ORDER BY turn;
+        INSERT INTO titles SELECT item, title FROM changes ORDER BY seq;
 
         CREATE TABLE replaced AS
         SELECT item, entry.key AS name, entry.value AS new_values
-        FROM (SELECT item, turn, unnest(map_entries(attributes)) AS entry FROM changes)
-        QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY turn DESC) = 1;
+        FROM (SELECT item, seq, unnest(map_entries(attributes)) AS entry FROM changes)
+        QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY seq DESC) = 1;
 
         DELETE FROM facts USING replaced WHERE head = item AND relation = name;
 

@@ -1,0 +1,1 @@
+"""Finds which column holds what, and parses times, numbers and event types."""

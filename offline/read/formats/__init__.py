@@ -1,0 +1,1 @@
+"""Opens text, JSON, Parquet and workbooks as tables that DuckDB can scan."""

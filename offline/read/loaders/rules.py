@@ -1,0 +1,152 @@
+"""Copies a file's rows into DuckDB in one pass, under rules that skip or refuse bad rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ....common.errors import InputError
+from ..columns.roles import Columns, describe_columns, find_columns
+from ..file_kinds import FileKind
+from ..formats.detect import open_tables, wrap_errors
+from ..formats.header import may_be_header
+from ..formats.table import Field, Table
+from ..messages import counted, listed, quoted
+from ..workspace import Workspace, literal
+
+KEPT = "dropped = 0"
+"""SQL for the rows to use. `dropped` is otherwise the number of the rule that dropped the row."""
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Rows that meet the condition are left out and counted."""
+
+    condition: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """A row that meets the condition ends the run. `problem` follows the cell's value."""
+
+    condition: str
+    field: Field
+    problem: str
+
+
+Rule = Skip | Refuse
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """Where a file's rows are in the target table, and which of them were skipped."""
+
+    rowids: range
+    skipped: dict[str, int]
+
+    @property
+    def kept(self) -> int:
+        return len(self.rowids) - sum(self.skipped.values())
+
+    @property
+    def condition(self) -> str:
+        return f"rowid >= {self.rowids.start} AND rowid < {self.rowids.stop} AND {KEPT}"
+
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
+        return counted(self.kept, "row") + (f" (skipped: {reasons})" if reasons else "")
+
+
+def create_table(space: Workspace, name: str, types: Mapping[str, str]) -> None:
+    """Creates a target for `load`, unless it exists. `types` maps its columns to SQL types."""
+    columns = ", ".join(f'"{column}" {sql_type}' for column, sql_type in types.items())
+    space.run(f"CREATE TABLE IF NOT EXISTS {name} ({columns}, dropped UTINYINT)")
+
+
+def load(
+    space: Workspace,
+    table: Table,
+    target: str,
+    values: Mapping[str, str],
+    rules: Sequence[Rule],
+    stored: str = "*",
+) -> Loaded:
+    """Appends the file's rows to the table `target`.
+
+    `values` maps names to SQL over the file's columns. The rules and `stored`, the list of what
+    to store, are SQL over those names. The first rule that a row meets decides.
+    """
+    start = space.scalar(f"SELECT count(*) FROM {target}")
+    named = ", ".join(f'{sql} AS "{name}"' for name, sql in values.items())
+    cases = " ".join(f"WHEN {rule.condition} THEN {at}" for at, rule in enumerate(rules, 1))
+    with wrap_errors(table.name):
+        count = space.scalar(f"""
+            INSERT INTO {target} BY NAME SELECT {stored}, CASE {cases} ELSE 0 END AS dropped
+            FROM (SELECT {named} FROM {table.scan})
+        """)
+    table.check_scan()
+    caught = space.run(f"""
+        SELECT dropped, count(*), min(rowid) - {start} AS first FROM {target}
+        WHERE rowid >= {start} AND NOT {KEPT} GROUP BY dropped ORDER BY first
+    """)
+    skipped: dict[str, int] = {}
+    for at, rows, first in caught:
+        rule = rules[int(at) - 1]
+        if isinstance(rule, Refuse):
+            raise bad_cell(space, table, first, rule.field, rule.problem)
+        skipped[rule.reason] = rows
+    if not table.has_header and may_be_header(table.sample):
+        space.warnings.append(
+            f"{table.name}: the first row ({listed(table.sample[0], 4)}) is read as data; "
+            "if it is a header, remove it or give the columns their usual names"
+        )
+    return Loaded(range(start, start + count), skipped)
+
+
+def load_text(
+    space: Workspace, table: Table, target: str, values: Mapping[str, str], rules: Sequence[Rule]
+) -> Loaded:
+    """Like `load`, for a side file: every value is text, and there must be rows."""
+    create_table(space, target, dict.fromkeys(values, "VARCHAR"))
+    loaded = load(space, table, target, values, rules)
+    if not loaded.kept:
+        raise InputError(f"{table.name} has a header but no rows; export it again")
+    return loaded
+
+
+def bad_cell(space: Workspace, table: Table, row: int, field: Field, problem: str) -> InputError:
+    text = space.scalar(f"SELECT {field.text} FROM {table.scan} LIMIT 1 OFFSET {row}")
+    value = "an empty cell" if text is None else quoted(text)
+    return InputError(f"{table.name}, {table.locate(row)}, {field}: {value} {problem}")
+
+
+def non_data_rules(columns: Columns, ids: Sequence[str], others: Sequence[str] = ()) -> list[Rule]:
+    """Skips the rows that are not data: empty ones, and the headers of files that were joined."""
+    empty = " AND ".join(f'"{name}" IS NULL' for name in [*ids, *others])
+    header = " AND ".join(f'"{name}" = {literal(columns[name].header or "")}' for name in ids)
+    return [Skip(empty, "empty"), Skip(header, "repeating the header")]
+
+
+def required(columns: Columns, role: str) -> Refuse:
+    return Refuse(f'"{role}" IS NULL', columns[role], f"is no {role}; fill it in or remove the row")
+
+
+def load_ids(space: Workspace, place: str, kind: FileKind, target: str) -> list[str]:
+    """Loads the files at `place`, whose columns are all ids, as in a graph. Returns their names."""
+    names: list[str] = []
+    kind = kind.with_choices(space.options)
+    for table in open_tables(space, [place], kind):
+        columns = find_columns(table, kind)
+        if not table.has_header and len(table.fields) > len(columns) + 1:
+            raise InputError(
+                f"{table.name} has {len(table.fields)} columns and no header; "
+                f"add a header line that names {', '.join(columns)}"
+            )
+        rules = non_data_rules(columns, list(columns))
+        if "user" in columns:
+            rules.append(Skip("user IS NULL", "with no user"))
+        rules += [required(columns, role) for role in columns]
+        values = {role: field.text for role, field in columns.items()}
+        loaded = load_text(space, table, target, values, rules)
+        space.notes.append(f"{table.name}: {loaded}; {describe_columns(table, columns)}")
+        names.append(table.name)
+    return names
