@@ -46,9 +46,7 @@ def read_cost(redis: Any) -> None:
         for users in (1, 64):
             keys = [f"{number:064}" for number in range(2 + 2 * users)]
             backend.put((key, bytes(200)) for key in keys)
-            ours = cpu_microseconds(backend.get, keys)
-            plain = cpu_microseconds(redis.client.mget, [f"kni:reads:{key}" for key in keys])
-            print(f"CPU time to read {users} at once: {ours:.0f} µs; with mget {plain:.0f} µs")
+            print(f"CPU time to read {users} at once: {cpu_microseconds(backend.get, keys):.0f} µs")
 
 
 def spread(seconds: Sequence[float]) -> str:

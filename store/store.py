@@ -8,7 +8,7 @@ import orjson
 from pydantic import BaseModel
 
 from ..common.errors import InputError, UnavailableError
-from .backends.base import JOB_TIMEOUT, Room, Writes, update
+from .backends.base import JOB_TIMEOUT, Capacity, Writes, update
 from .backends.connect import connect
 from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
@@ -138,8 +138,8 @@ class Store:
         kept = self.releases.pointer().releases
         self._backend.delete([self.releases[name].user_key(user_tag(user)) for name in kept])
 
-    def room(self) -> Room:
-        return self._backend.room()
+    def capacity(self) -> Capacity:
+        return self._backend.capacity()
 
     def change_items(self, changes: Sequence[ItemChange]) -> None:
         self.catalogue.append(changes)

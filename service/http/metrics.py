@@ -38,9 +38,9 @@ class _Gauges(Collector):
             "Whether the store answers, holds whole releases and does not evict.",
             float(watcher.problem is None),
         )
-        if watcher.room and watcher.room.free_bytes is not None:
+        if watcher.capacity and watcher.capacity.free_bytes is not None:
             yield GaugeMetricFamily(
-                "kni_store_free_bytes", "Room left in the store.", watcher.room.free_bytes
+                "kni_store_free_bytes", "Room left in the store.", watcher.capacity.free_bytes
             )
         ages = GaugeMetricFamily(
             "kni_release_age_seconds", "Time since training.", labels=["release", "role"]

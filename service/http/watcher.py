@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from ...common.errors import KniError
-from ...store.backends.base import EVICTION_WARNING, FULL_WARNING, Room
+from ...store.backends.base import EVICTION_WARNING, FULL_WARNING, Capacity
 from ...store.releases.registry import HEARTBEAT_SECONDS
 from ..store_engine import StoreEngine
 
@@ -17,7 +17,7 @@ log = logging.getLogger("kni")
 class Watcher:
     def __init__(self, engine: StoreEngine) -> None:
         self.engine = engine
-        self.room: Room | None = None
+        self.capacity: Capacity | None = None
         self._problems: dict[str, str | None] = {"refresh": None, "flush": None}
         self._releases: list[str] = []
         self._stopping = threading.Event()
@@ -55,11 +55,11 @@ class Watcher:
 
     def _flush(self) -> None:
         # Under Sentinel this also asks who the primary is, and so follows a planned failover.
-        self.room = self.engine.store.room()
+        self.capacity = self.engine.store.capacity()
         self.engine.flush_usage()
-        if self.room.evicts:
+        if self.capacity.evicts:
             raise KniError(EVICTION_WARNING)
-        if self.room.free_bytes is not None and self.room.free_bytes <= 0:
+        if self.capacity.free_bytes is not None and self.capacity.free_bytes <= 0:
             raise KniError(FULL_WARNING)
 
     def _repeat(self, name: str, job: Callable[[], None], seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""The little that a store must do. Releases and events are written once, on top of this."""
+"""The key-value interface of a store. The code for releases and events uses only this."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ FULL_WARNING = (
 )
 
 REQUEST_TIMEOUT = 1.0
-"""How many seconds of silence from Redis a server bears, since a client is waiting for it."""
+"""A server waits this many seconds for a reply from Redis, since its own client is waiting."""
 JOB_TIMEOUT = 30.0
 
 _BATCH_KEYS = 1000
@@ -33,19 +33,19 @@ class Change:
     expected: bytes | None
     writes: Writes
     even_if_full: bool = False
-    """For a small change without which a full store could not be emptied or managed."""
+    """Set this on a small change that is needed to empty or manage a full store."""
 
 
 @dataclass(frozen=True)
-class Room:
+class Capacity:
     free_bytes: int | None
-    """None if there is no limit."""
+    """This is None if the store reports no limit."""
     evicts: bool = False
-    """Whether the store deletes keys of its own accord when it is full."""
+    """This is true if the store deletes keys by itself when it is full."""
 
 
 class Backend(Protocol):
-    """Binary values by key. Safe to share between threads; raises UnavailableError on failure."""
+    """Stores bytes by key. Threads may share it, and a failure raises UnavailableError."""
 
     location: str
     """Names the store for people, with no password."""
@@ -63,12 +63,12 @@ class Backend(Protocol):
         ...
 
     def keys(self, prefix: str) -> Iterator[list[str]]:
-        """Pages of the keys with this prefix, in no order. A key may come twice."""
+        """Yield pages of the keys with this prefix, in no order. A key may come twice."""
         ...
 
     def delete(self, keys: Sequence[str]) -> None: ...
 
-    def room(self) -> Room: ...
+    def capacity(self) -> Capacity: ...
 
     def close(self) -> None: ...
 
@@ -80,7 +80,7 @@ def update(
     *,
     even_if_full: bool = False,
 ) -> None:
-    """Commit the writes that follow from a key's value, again if another writer came first."""
+    """Commit `rewrite(the key's value)`, and start again if another writer changed the key."""
     while True:
         [current] = backend.get([key])
         writes = rewrite(current)

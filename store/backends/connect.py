@@ -15,7 +15,7 @@ def connect(
     *,
     create: bool = True,
 ) -> Backend:
-    """Open `redis://…` or `sqlite:///path`. Each namespace has its own keys. Redis may be down."""
+    """Open `redis://…` or `sqlite:///path`. Redis need not be up until the first call."""
     if not re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", namespace):
         raise InputError("use up to 64 letters, digits, '.', '_' or '-'", field="namespace")
     prefix = f"kni:{namespace}:"

@@ -1,29 +1,31 @@
-"""The production store."""
+"""The Redis backend, for one server, a primary under Sentinel, or a Cluster."""
 
-import itertools
 import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import redis
+from redis.crc import key_slot
 from redis.exceptions import ClusterDownError, MovedError, RedisClusterException
 from redis.sentinel import MasterNotFoundError
 
 from ...common.errors import UnavailableError
-from .base import FULL_WARNING, Change, Room, in_batches
-from .redis_node import Command
-from .redis_topology import topology_of
+from ...common.iterables import paged
+from .base import FULL_WARNING, Capacity, Change, in_batches
+from .redis_clients import Command, open_client, run
 from .redis_url import RedisUrl
 
 _T = TypeVar("_T")
 
 _KEYS_PER_SCAN = 2000
-# After a time-out, long enough for those who queued behind it to fail without one of their own.
-_REST_SECONDS = 0.25
+# After a time-out, calls fail at once for this long, so that queued requests do not each wait too.
+_FAIL_FAST_SECONDS = 0.25
 
-# KEYS[1] is the guard and ARGV[1] what it must hold; the other pairs are the writes.
+# KEYS[1] is the guard and ARGV[1] is what it must hold. The other pairs are the writes.
 _COMMIT = """
 local current = redis.call('GET', KEYS[1])
 if (current and '=' .. current or '') ~= ARGV[1] then return 0 end
@@ -47,66 +49,79 @@ _EXPLANATIONS: dict[type[Exception], str] = {
 
 class RedisBackend:
     def __init__(self, url: str, prefix: str, timeout: float) -> None:
-        parsed = RedisUrl.parse(url)
-        parsed.require_files()
-        self.location = parsed.location
+        self._url = RedisUrl.parse(url)
+        self.location = self._url.location
         self._prefix = prefix
-        self._topology = topology_of(parsed, parsed.timeout or timeout)
+        self._timeout = self._url.timeout or timeout
+        self._client: Any = None
         self._outage: str | None = None
-        self._resting_until = 0.0
+        self._fail_fast_until = 0.0
         self._probe = threading.Lock()
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        if not keys:
-            return []
         prefix = self._prefix
         wanted = [prefix + key for key in keys]
-        groups = self._topology.together(wanted)
+        if wanted and self._url.kind != "cluster":
+            return self._call(lambda client: client.execute_command("MGET", *wanted))
+        groups = self._by_slot(wanted)
         replies = self._run([("MGET", *group) for group in groups])
-        if len(groups) == 1:
-            return replies[0]
-        found = dict(zip(itertools.chain(*groups), itertools.chain(*replies), strict=True))
+        found = dict(zip(chain(*groups), chain(*replies), strict=True))
         return [found[key] for key in wanted]
 
     def put(self, entries: Iterable[tuple[str, bytes]]) -> None:
         for batch in in_batches((self._prefix + key, value) for key, value in entries):
-            groups = self._topology.together(list(batch))
-            pairs = ([part for key in group for part in (key, batch[key])] for group in groups)
-            self._run([("MSET", *arguments) for arguments in pairs])
+            groups = [[(key, batch[key]) for key in group] for group in self._by_slot(batch)]
+            self._run([("MSET", *chain(*pairs)) for pairs in groups])
 
     def commit(self, changes: Sequence[Change]) -> list[bool]:
-        commands = [self._commit_command(change) for change in changes]
-        return [bool(applied) for applied in self._run(commands)] if commands else []
+        return list(map(bool, self._run(list(map(self._commit_command, changes)))))
 
     def keys(self, prefix: str) -> Iterator[list[str]]:
         pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", self._prefix + prefix) + "*"
-        for node in self._attempt(self._topology.primaries):
-            cursor = None
-            while cursor != b"0":
-                scan = ("SCAN", cursor or 0, "MATCH", pattern, "COUNT", _KEYS_PER_SCAN)
-                [(cursor, found)] = self._attempt(_accepted, node.run, [scan])
-                if found:
-                    yield [key.decode().removeprefix(self._prefix) for key in found]
+        for primary in self._call(self._primaries):
+            pages = paged(primary.scan_iter(pattern, _KEYS_PER_SCAN), _KEYS_PER_SCAN)
+            while page := self._call(lambda _, pages=pages: next(pages, None)):
+                yield [key.decode().removeprefix(self._prefix) for key in page]
 
     def delete(self, keys: Sequence[str]) -> None:
-        if keys:
-            groups = self._topology.together([self._prefix + key for key in keys])
-            self._run([("UNLINK", *group) for group in groups])
+        groups = self._by_slot(self._prefix + key for key in keys)
+        self._run([("UNLINK", *group) for group in groups])
 
-    def room(self) -> Room:
-        nodes = self._attempt(self._topology.primaries)
-        reports = [self._attempt(_accepted, node.run, [("INFO", "memory")]) for node in nodes]
-        shards = [dict(re.findall(r"(\w+):(\S+)", report.decode())) for [report] in reports]
-        limited = [shard for shard in shards if int(shard.get("maxmemory", 0))]
+    def capacity(self) -> Capacity:
+        shards = self._call(lambda client: [p.info("memory") for p in self._primaries(client)])
+        limited = [shard for shard in shards if shard.get("maxmemory")]
         if not limited:
-            return Room(None)
+            return Capacity(None)
         # Keys spread evenly, so the fullest shard sets the limit.
-        least = min(int(shard["maxmemory"]) - int(shard["used_memory"]) for shard in limited)
+        least = min(shard["maxmemory"] - shard["used_memory"] for shard in limited)
         evicts = any(shard["maxmemory_policy"].startswith("allkeys") for shard in limited)
-        return Room(least * len(shards), evicts)
+        return Capacity(least * len(shards), evicts)
 
     def close(self) -> None:
-        self._topology.reset()
+        """Close the idle connections. The next call finds the servers again."""
+        client = self._client
+        if isinstance(client, redis.RedisCluster):
+            self._client = None
+            servers = [node.redis_connection for node in client.get_nodes()]
+        else:
+            servers = [client]
+        for server in filter(None, servers):
+            server.connection_pool.disconnect(inuse_connections=False)
+
+    def _by_slot(self, keys: Iterable[str]) -> list[list[str]]:
+        """Group keys so that one command may name a group. Only a Cluster needs several."""
+        groups: dict[int, list[str]] = defaultdict(list)
+        for key in keys:
+            groups[key_slot(key.encode()) if self._url.kind == "cluster" else 0].append(key)
+        return list(groups.values())
+
+    def _primaries(self, client: Any) -> list[Any]:
+        if self._url.kind == "sentinel":
+            # Ask again, because after a planned failover the old primary still takes writes.
+            client.connection_pool.get_master_address()
+        if self._url.kind == "cluster":
+            return list(map(client.get_redis_connection, client.get_primaries()))
+        return [client]
 
     def _commit_command(self, change: Change) -> Command:
         pairs = [(change.guard, change.expected), *change.writes.items()]
@@ -114,28 +129,30 @@ class RedisBackend:
             # A full Redis lets a script go on to its end if its first write is a deletion.
             pairs.insert(1, (pairs[1][0], None))
         keys = [self._prefix + key for key, _ in pairs]
-        # The mark tells an empty value from an absent one, which Lua's arguments cannot.
+        # The "=" tells an empty value from an absent one, since an argument cannot be nil.
         values = [b"" if value is None else b"=" + value for _, value in pairs]
         return ("EVAL", _COMMIT, len(keys), *keys, *values)
 
     def _run(self, commands: Sequence[Command]) -> list[Any]:
-        return self._attempt(_accepted, self._topology.run, commands)
+        return self._call(lambda client: run(client, commands)) if commands else []
 
-    def _attempt(self, action: Callable[..., _T], *arguments: Any) -> _T:
-        """During an outage one caller at a time waits for Redis, and the rest fail at once."""
+    def _call(self, action: Callable[[Any], _T]) -> _T:
+        """Pass the client to `action`. In an outage one caller waits, and the rest fail at once."""
         outage = self._outage
-        if outage and (time.monotonic() < self._resting_until or not self._probe.acquire(False)):
+        if outage and (time.monotonic() < self._fail_fast_until or not self._probe.acquire(False)):
             raise UnavailableError(outage)
         try:
-            result = action(*arguments)
+            if (client := self._client) is None:
+                client = self._client = open_client(self._url, self._timeout)
+            result = action(client)
         except (redis.RedisError, RedisClusterException) as error:
             message = _explained(error)
             if isinstance(error, redis.TimeoutError):
-                self._resting_until = time.monotonic() + _REST_SECONDS
+                self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS
             self._outage = message if _is_outage(error) else None
             if self._outage or isinstance(error, redis.ReadOnlyError):
-                self._topology.reset()
-            # Without its cause, whose text may quote the arguments of a command such as AUTH.
+                self.close()
+            # The cause is dropped, because it may quote the arguments of a command such as AUTH.
             raise UnavailableError(message) from None
         else:
             self._outage = None
@@ -145,18 +162,8 @@ class RedisBackend:
                 self._probe.release()
 
 
-def _accepted(
-    run: Callable[[Sequence[Command]], list[Any]], commands: Sequence[Command]
-) -> list[Any]:
-    replies = run(commands)
-    for reply in replies:
-        if isinstance(reply, Exception):
-            raise reply
-    return replies
-
-
 def _is_outage(error: Exception) -> bool:
-    """As against a server that is there, and refuses one command."""
+    """Tell a store that cannot be reached from one that answers and refuses a command."""
     return isinstance(error, ClusterDownError) or not isinstance(error, redis.ResponseError)
 
 

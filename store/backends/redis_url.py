@@ -1,4 +1,4 @@
-"""The URLs of a Redis server, of a group of Sentinels and of a Cluster."""
+"""Parses the URL of a Redis server, of a group of Sentinels or of a Cluster."""
 
 import contextlib
 import math
@@ -26,25 +26,21 @@ _PATHS: dict[Kind, str] = {
 }
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _TLS_OPTIONS = (*_TLS_FILES, "ssl_check_hostname")
-_OPTIONS: dict[Kind, tuple[str, ...]] = {
-    "standalone": ("timeout",),
-    "sentinel": ("timeout", "sentinel_username", "sentinel_password"),
-    "cluster": ("timeout",),
-    "unix": ("timeout", "db"),
-}
+_OWN_OPTIONS = {"sentinel": ("sentinel_username", "sentinel_password"), "unix": ("db",)}
 
 
 @dataclass(frozen=True)
 class RedisUrl:
     location: str
-    """The URL without its login and options."""
+    """This is the URL without its login and options, so it is safe to show."""
     kind: Kind
     addresses: list[Address]
     name: str
-    """What the Sentinels call the primary, or the path of a Unix socket."""
+    """This is what the Sentinels call the primary, or the path of a Unix socket."""
     db: int
     timeout: float | None
-    tls: dict[str, Any] | None
+    tls: dict[str, Any]
+    """These are redis-py's TLS arguments. There are none for a plain connection."""
     login: dict[str, Any] = field(repr=False)
     sentinel_login: dict[str, Any] = field(repr=False)
 
@@ -60,23 +56,14 @@ class RedisUrl:
                 field="store",
             ) from None
 
-    def require_files(self) -> None:
-        """Or else each connection would fail with an error that names no file."""
-        for option, file in (self.tls or {}).items():
-            if option in _TLS_FILES:
-                try:
-                    Path(file).open("rb").close()
-                except OSError as error:
-                    reason = f"cannot read the {option} file {file}: {error.strerror}"
-                    raise InputError(reason, field="store") from None
-
     @classmethod
     def _parse(cls, url: str) -> Self:
         parts = _matched(_URL, url.strip())
         kind: Any = "unix" if parts["scheme"] == "unix" else parts.get("kind", "standalone")
         path = _matched(_PATHS[kind], parts["path"])
         secure = parts["scheme"] == "rediss"
-        options = _options(parts.get("query", ""), _OPTIONS[kind] + _TLS_OPTIONS * secure)
+        known = ("timeout", *_OWN_OPTIONS.get(kind, ()), *_TLS_OPTIONS * secure)
+        options = _options(parts.get("query", ""), known)
         hosts = [] if kind == "unix" else parts["hosts"].split(",")
         timeout = _seconds(options["timeout"]) if "timeout" in options else None
         if kind == "standalone" and len(hosts) > 1:
@@ -88,7 +75,7 @@ class RedisUrl:
             name=unquote(path.get("name", "")),
             db=int(path.get("db") or options.get("db", 0)),
             timeout=timeout,
-            tls=_tls(options) if secure else None,
+            tls=_tls(options) if secure else {},
             login={key: unquote(parts.get(key, "")) or None for key in ("username", "password")},
             sentinel_login={
                 key: options.get(f"sentinel_{key}") for key in ("username", "password")
@@ -103,7 +90,7 @@ def _matched(pattern: str | re.Pattern[str], text: str) -> dict[str, str]:
 
 
 def _options(query: str, known: tuple[str, ...]) -> dict[str, str]:
-    # Not parse_qs, which would turn a plus in a password into a space.
+    # parse_qs is not used, because it would turn a plus in a password into a space.
     pairs = (option.partition("=") for option in query.split("&") if option)
     options = {name: unquote(value) for name, _, value in pairs}
     if unknown := sorted(options.keys() - known):
@@ -128,10 +115,16 @@ def _address(host: str, default_port: int) -> Address:
     parts = urlsplit(f"//{host}")
     if not parts.hostname:
         raise ValueError("no host")
-    parts.hostname.encode("idna")  # Or else the socket would raise this error, at each request.
+    parts.hostname.encode("idna")  # A malformed name fails here, and not on every request.
     return parts.hostname, parts.port or default_port
 
 
 def _tls(options: dict[str, str]) -> dict[str, Any]:
-    files = {name: value for name, value in options.items() if name in _TLS_OPTIONS}
-    return files | {"ssl_check_hostname": options.get("ssl_check_hostname") != "false"}
+    files = {name: options[name] for name in _TLS_FILES if name in options}
+    for name, file in files.items():
+        try:
+            Path(file).open("rb").close()  # A connection's error would not name the file.
+        except OSError as error:
+            reason = f"cannot read the {name} file {file}: {error.strerror}"
+            raise InputError(reason, field="store") from None
+    return files | {"ssl": True, "ssl_check_hostname": options.get("ssl_check_hostname") != "false"}

@@ -1,4 +1,4 @@
-"""The embedded store: one file, shared by every process on the machine."""
+"""The SQLite backend keeps a store in one file, which processes on one machine can share."""
 
 import shutil
 import sqlite3
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...common.errors import UnavailableError
 from ...common.iterables import paged
-from .base import Change, Room, in_batches
+from .base import Capacity, Change, in_batches
 
 _KEYS_PER_QUERY = 900
 _WAIT_FOR_WRITER_SECONDS = 30
@@ -64,8 +64,8 @@ class SqliteBackend:
         with self._transaction() as db:
             self._write(db, dict.fromkeys(keys))
 
-    def room(self) -> Room:
-        return Room(shutil.disk_usage(self._path.parent).free)
+    def capacity(self) -> Capacity:
+        return Capacity(shutil.disk_usage(self._path.parent).free)
 
     def close(self) -> None:
         while self._idle:
@@ -107,15 +107,9 @@ class SqliteBackend:
         return [found.get(key) for key in wanted]
 
     def _write(self, db: sqlite3.Connection, writes: Mapping[str, bytes | None]) -> None:
-        db.executemany(
-            "INSERT OR REPLACE INTO entries VALUES (?, ?)",
-            (
-                (self._prefix + key.encode(), value)
-                for key, value in writes.items()
-                if value is not None
-            ),
-        )
-        db.executemany(
-            "DELETE FROM entries WHERE key = ?",
-            ((self._prefix + key.encode(),) for key, value in writes.items() if value is None),
-        )
+        for key, value in writes.items():
+            stored = self._prefix + key.encode()
+            if value is None:
+                db.execute("DELETE FROM entries WHERE key = ?", (stored,))
+            else:
+                db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (stored, value))

@@ -54,7 +54,7 @@ class Releases:
             )
         _require_loadable(bundle)
         self.prune(keep)
-        self._check_room(bundle)
+        self._check_capacity(bundle)
         release = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"]
 
         def finish(pointer: Pointer) -> None:
@@ -205,15 +205,15 @@ class Releases:
         if not self[release_id].is_present():
             raise self[release_id].damaged()
 
-    def _check_room(self, bundle: Bundle) -> None:
-        room = self._backend.room()
-        if room.evicts:
+    def _check_capacity(self, bundle: Bundle) -> None:
+        capacity = self._backend.capacity()
+        if capacity.evicts:
             raise InputError(EVICTION_WARNING)
         needed = estimated_bytes(bundle)
-        if room.free_bytes is not None and needed > room.free_bytes:
+        if capacity.free_bytes is not None and needed > capacity.free_bytes:
             raise InputError(
                 f"the release needs about {needed / 1e6:,.1f} MB and the store has "
-                f"{max(room.free_bytes, 0) / 1e6:,.1f} MB free; give it more, or run "
+                f"{max(capacity.free_bytes, 0) / 1e6:,.1f} MB free; give it more, or run "
                 "`kni releases prune --keep 1`"
             )
 

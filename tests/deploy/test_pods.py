@@ -75,7 +75,7 @@ def test_redis_needs_its_password_never_evicts_and_keeps_its_data(tmp_path, shop
         start_redis(node)
         with Store(redis_url(node)) as store, redis.from_url(redis_url(node)) as client:
             assert store.releases.pointer().live == release
-            assert store.room().free_bytes > 0
+            assert store.capacity().free_bytes > 0
             assert client.config_get("maxmemory-policy") == {"maxmemory-policy": "noeviction"}
             assert "nopass" not in client.acl_getuser("default")["flags"]
 

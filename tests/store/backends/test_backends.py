@@ -1,12 +1,14 @@
-"""The contract that every back end keeps."""
+"""The contract that every backend keeps."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
-from kni.store.backends.base import Change, update
+from kni.store.backends.base import Capacity, Change, update
 from kni.store.backends.connect import connect
+from support.processes import eventually
 
 KINDS = [kind + tls for kind in ("standalone", "sentinel", "cluster") for tls in ("", "+tls")]
 
@@ -84,7 +86,26 @@ def test_namespaces_do_not_meet(backend, place):
     assert backend.get(["key"]) == [b"ours"]
 
 
-def test_a_store_without_a_limit_has_room(backend):
-    room = backend.room()
-    assert not room.evicts
-    assert room.free_bytes is None or room.free_bytes > 0
+@pytest.mark.parametrize("place", ["standalone", "sentinel", "cluster"], indirect=True)
+def test_redis_without_a_limit_reports_none(backend):
+    assert backend.capacity() == Capacity(None, evicts=False)
+
+
+@pytest.mark.parametrize("kind", ["standalone", "cluster"])
+def test_the_fullest_shard_sets_the_free_memory(kind, place_for, group_of):
+    servers, limit, stored = group_of(kind).servers, 200_000_000, 20_000_000
+    with closing(connect(*place_for(kind))) as backend, ExitStack() as undo:
+        for server in servers:
+            server.client.config_set("maxmemory", limit)
+            undo.callback(server.client.config_set, "maxmemory", 0)
+        backend.put((f"{{one-shard}}{number}", bytes(stored // 200)) for number in range(200))
+        used = max(server.client.info()["used_memory"] for server in servers)
+        assert used > stored
+        free = backend.capacity().free_bytes
+        assert free == pytest.approx((limit - used) * len(servers), rel=0.01)
+
+
+def test_sqlite_reports_the_free_space_of_its_disk(tmp_path):
+    with closing(connect(f"sqlite:///{tmp_path}/store.db")) as backend:
+        # Other tests write to this disk too, so look for a moment at which nothing changed.
+        eventually(lambda: backend.capacity() == Capacity(shutil.disk_usage(tmp_path).free))

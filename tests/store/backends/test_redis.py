@@ -11,13 +11,14 @@ from redis import ResponseError
 from redis.crc import key_slot
 
 from kni.common.errors import InputError, UnavailableError
-from kni.store.backends.base import Change
+from kni.store.backends.base import Change, update
 from kni.store.backends.connect import connect
 from kni.store.backends.redis_url import RedisUrl
 from kni.store.store import Store
 from support import redis_groups
 from support.processes import eventually, free_port, redis_server
 from support.redis_groups import PASSWORD, command, frozen, kill, node_id
+from support.redis_proxy import RedisProxy
 
 
 def failure(url):
@@ -27,16 +28,16 @@ def failure(url):
     return "".join(traceback.format_exception(raised.value))
 
 
-def test_a_url_is_read_whole():
+def test_a_url_is_read_whole(certificate):
     url = RedisUrl.parse(
         "rediss+sentinel://me:p%40ss+@one,[::1]:5/my%20shop/2"
-        "?sentinel_password=a+b%26&ssl_ca_certs=/ca.pem&timeout=2.5"
+        f"?sentinel_password=a+b%26&ssl_ca_certs={certificate}&timeout=2.5"
     )
     assert (url.kind, url.name, url.db, url.timeout) == ("sentinel", "my shop", 2, 2.5)
     assert url.addresses == [("one", 26379), ("::1", 5)]
     assert url.login == {"username": "me", "password": "p@ss+"}
     assert url.sentinel_login == {"username": None, "password": "a+b&"}
-    assert url.tls == {"ssl_ca_certs": "/ca.pem", "ssl_check_hostname": True}
+    assert url.tls == {"ssl": True, "ssl_ca_certs": str(certificate), "ssl_check_hostname": True}
     assert "p@ss" not in repr(url)
 
 
@@ -148,6 +149,23 @@ def test_a_connection_that_redis_closed_while_idle_fails_nothing(own_redis):
         assert backend.commit([Change("key", b"1", {"key": b"2"})]) == [True]
 
 
+@pytest.mark.parametrize("loss", ["closed", "silent"])
+@pytest.mark.parametrize("kind", ["standalone", "sentinel", "cluster"])
+def test_a_write_whose_reply_is_lost_is_not_sent_again(place_for, group_of, kind, loss):
+    def add_one(value):
+        return {"count": b"%d" % (int(value or 0) + 1)}
+
+    _, namespace = place_for(kind)
+    with closing(RedisProxy(group_of(kind))) as proxy:
+        url = proxy.url.replace("timeout=30", "timeout=1") if loss == "silent" else proxy.url
+        with closing(connect(url, namespace)) as backend:
+            proxy.lose_reply_to(b"EVAL", close=loss == "closed")
+            with pytest.raises(UnavailableError):
+                update(backend, "count", add_one)
+            assert eventually(lambda: backend.get(["count"]), ignoring=UnavailableError) == [b"1"]
+        assert proxy.sent == 1
+
+
 def test_during_an_outage_only_one_caller_waits(own_redis, tmp_path):
     with closing(connect(own_redis.url)) as backend, ThreadPoolExecutor(2) as threads:
         kill(own_redis)
@@ -180,7 +198,8 @@ def test_the_primary_serves_without_its_sentinels(tmp_path):
     with redis_groups.sentinels(tmp_path) as group, closing(connect(group.url)) as backend:
         backend.put([("key", b"1")])
         kill(group.sentinels[0])
-        assert not backend.room().evicts
+        assert not backend.capacity().evicts
+        group.servers[0].client.client_kill_filter(_type="normal")
         assert backend.get(["key"]) == [b"1"]
 
 
@@ -194,7 +213,7 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(tmp_
         eventually(lambda: promoted.client.info("keyspace"))  # Replication is asynchronous.
         eventually(lambda: command(watcher, "SENTINEL FAILOVER shop"), ignoring=ResponseError)
         eventually(lambda: watcher.client.sentinel_master("shop")["port"] == promoted.port, 90)
-        backend.room()
+        backend.capacity()
         backend.put([("after", b"1")])
         assert promoted.client.info("keyspace")["db1"]["keys"] == 2
 
