@@ -5,10 +5,12 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, TypeVar
 
 import redis
+from hiredis import pack_command
 from redis.crc import key_slot
 from redis.exceptions import ClusterDownError, MovedError, RedisClusterException
 from redis.sentinel import MasterNotFoundError
@@ -17,7 +19,7 @@ from ...common.errors import UnavailableError
 from ...common.iterables import paged
 from .base import FULL_WARNING, Capacity, Change, in_batches
 from .redis_clients import Command, open_client, run
-from .redis_url import RedisUrl
+from .redis_url import parse_url
 
 _T = TypeVar("_T")
 
@@ -49,20 +51,20 @@ _EXPLANATIONS: dict[type[Exception], str] = {
 
 class RedisBackend:
     def __init__(self, url: str, prefix: str, timeout: float) -> None:
-        self._url = RedisUrl.parse(url)
+        self._url = parse_url(url)
         self.location = self._url.location
         self._prefix = prefix
         self._timeout = self._url.timeout or timeout
         self._client: Any = None
+        self._readers: list[Any] = []
         self._outage: str | None = None
         self._fail_fast_until = 0.0
         self._probe = threading.Lock()
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
-        prefix = self._prefix
-        wanted = [prefix + key for key in keys]
+        wanted = [self._prefix + key for key in keys]
         if wanted and self._url.kind != "cluster":
-            return self._call(lambda client: client.execute_command("MGET", *wanted))
+            return self._call(lambda client: self._read(client, ("MGET", *wanted)))
         groups = self._by_slot(wanted)
         replies = self._run([("MGET", *group) for group in groups])
         found = dict(zip(chain(*groups), chain(*replies), strict=True))
@@ -99,7 +101,7 @@ class RedisBackend:
 
     def close(self) -> None:
         """Close the idle connections. The next call finds the servers again."""
-        client = self._client
+        client, self._readers = self._client, []
         if isinstance(client, redis.RedisCluster):
             self._client = None
             servers = [node.redis_connection for node in client.get_nodes()]
@@ -107,6 +109,19 @@ class RedisBackend:
             servers = [client]
         for server in filter(None, servers):
             server.connection_pool.disconnect(inuse_connections=False)
+
+    def _read(self, client: Any, command: Command) -> Any:
+        # Reads bypass the client and its pool, which take a lone top-10 from 0.44 ms to 0.48 ms.
+        pool, idle = client.connection_pool, self._readers
+        with suppress(IndexError, redis.ConnectionError):  # None is idle, or Redis has closed it.
+            if pool.owns_connection(connection := idle.pop()):  # A failover disowns it.
+                connection.send_packed_command([pack_command(command)])
+                reply = connection.read_response()
+                idle.append(connection)
+                return reply
+        (connection := pool.make_connection()).connect()
+        idle.append(connection)
+        return client.execute_command(*command)
 
     def _by_slot(self, keys: Iterable[str]) -> list[list[str]]:
         """Group keys so that one command may name a group. Only a Cluster needs several."""

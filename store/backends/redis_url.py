@@ -3,22 +3,20 @@
 import contextlib
 import math
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from ...common.errors import InputError
 
 Address = tuple[str, int]
-Kind = Literal["standalone", "sentinel", "cluster", "unix"]
 
 _URL = re.compile(
     r"(?P<scheme>rediss?|unix)(?:\+(?P<kind>sentinel|cluster))?://"
     r"(?:(?P<username>[^:/?#]*)(?::(?P<password>[^/?#]*))?@)?"
     r"(?P<hosts>[^/?#@]*)(?P<path>[^?#@]*)(?:\?(?P<query>[^#@]*))?"
 )
-_PATHS: dict[Kind, str] = {
+_PATHS = {
     "standalone": r"/?|/(?P<db>\d+)",
     "sentinel": r"/(?P<name>[^/]+)(?:/?|/(?P<db>\d+))",
     "cluster": r"/?|/0",
@@ -29,58 +27,45 @@ _TLS_OPTIONS = (*_TLS_FILES, "ssl_check_hostname")
 _OWN_OPTIONS = {"sentinel": ("sentinel_username", "sentinel_password"), "unix": ("db",)}
 
 
-@dataclass(frozen=True)
 class RedisUrl:
-    location: str
-    """This is the URL without its login and options, so it is safe to show."""
-    kind: Kind
-    addresses: list[Address]
-    name: str
-    """This is what the Sentinels call the primary, or the path of a Unix socket."""
-    db: int
-    timeout: float | None
-    tls: dict[str, Any]
-    """These are redis-py's TLS arguments. There are none for a plain connection."""
-    login: dict[str, Any] = field(repr=False)
-    sentinel_login: dict[str, Any] = field(repr=False)
+    """`kind` is standalone, sentinel, cluster or unix. `location` is the part safe to show.
 
-    @classmethod
-    def parse(cls, url: str) -> Self:
-        try:
-            return cls._parse(url)
-        except ValueError:
-            # No part of the URL is quoted: in a malformed one, any part may be the password.
-            raise InputError(
-                "use redis://[user:password@]host[:port][/db], redis+sentinel://…host,host/name[/db]"
-                " or redis+cluster://…host,host, with rediss for TLS; percent-encode a password",
-                field="store",
-            ) from None
+    `name` is the Sentinels' name for the primary, or the path of a Unix socket. `tls`, `login` and
+    `sentinel_login` are arguments for redis-py.
+    """
 
-    @classmethod
-    def _parse(cls, url: str) -> Self:
-        parts = _matched(_URL, url.strip())
-        kind: Any = "unix" if parts["scheme"] == "unix" else parts.get("kind", "standalone")
-        path = _matched(_PATHS[kind], parts["path"])
+    def __init__(self, url: str) -> None:
+        parts = _matched(_URL, url)
+        self.kind = "unix" if parts["scheme"] == "unix" else parts.get("kind", "standalone")
+        path = _matched(_PATHS[self.kind], parts["path"])
         secure = parts["scheme"] == "rediss"
-        known = ("timeout", *_OWN_OPTIONS.get(kind, ()), *_TLS_OPTIONS * secure)
+        known = ("timeout", *_OWN_OPTIONS.get(self.kind, ()), *_TLS_OPTIONS * secure)
         options = _options(parts.get("query", ""), known)
-        hosts = [] if kind == "unix" else parts["hosts"].split(",")
-        timeout = _seconds(options["timeout"]) if "timeout" in options else None
-        if kind == "standalone" and len(hosts) > 1:
+        hosts = [] if self.kind == "unix" else parts["hosts"].split(",")
+        if self.kind == "standalone" and len(hosts) > 1:
             raise ValueError("several hosts")
-        return cls(
-            location=f"{url.strip().partition('://')[0]}://{parts['hosts']}{parts['path']}",
-            kind=kind,
-            addresses=[_address(host, 26379 if kind == "sentinel" else 6379) for host in hosts],
-            name=unquote(path.get("name", "")),
-            db=int(path.get("db") or options.get("db", 0)),
-            timeout=timeout,
-            tls=_tls(options) if secure else {},
-            login={key: unquote(parts.get(key, "")) or None for key in ("username", "password")},
-            sentinel_login={
-                key: options.get(f"sentinel_{key}") for key in ("username", "password")
-            },
-        )
+        self.location = f"{url.partition('://')[0]}://{parts['hosts']}{parts['path']}"
+        default_port = 26379 if self.kind == "sentinel" else 6379
+        self.addresses = [_address(host, default_port) for host in hosts]
+        self.name = unquote(path.get("name", ""))
+        self.db = int(path.get("db") or options.get("db", 0))
+        self.timeout = _seconds(options["timeout"]) if "timeout" in options else None
+        self.tls = _tls(options) if secure else {}
+        keys = ("username", "password")
+        self.login: dict[str, Any] = {key: unquote(parts.get(key, "")) or None for key in keys}
+        self.sentinel_login: dict[str, Any] = {key: options.get(f"sentinel_{key}") for key in keys}
+
+
+def parse_url(url: str) -> RedisUrl:
+    try:
+        return RedisUrl(url.strip())
+    except ValueError:
+        # No part of the URL is quoted: in a malformed one, any part may be the password.
+        raise InputError(
+            "use redis://[user:password@]host[:port][/db], redis+sentinel://…host,host/name[/db]"
+            " or redis+cluster://…host,host, with rediss for TLS; percent-encode a password",
+            field="store",
+        ) from None
 
 
 def _matched(pattern: str | re.Pattern[str], text: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """What is particular to Redis: URLs, passwords, TLS, outages, and slots that move."""
 
-import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +12,7 @@ from redis.crc import key_slot
 from kni.common.errors import InputError, UnavailableError
 from kni.store.backends.base import Change, update
 from kni.store.backends.connect import connect
-from kni.store.backends.redis_url import RedisUrl
+from kni.store.backends.redis_url import parse_url
 from kni.store.store import Store
 from support import redis_groups
 from support.processes import eventually, free_port, redis_server
@@ -29,7 +28,7 @@ def failure(url):
 
 
 def test_a_url_is_read_whole(certificate):
-    url = RedisUrl.parse(
+    url = parse_url(
         "rediss+sentinel://me:p%40ss+@one,[::1]:5/my%20shop/2"
         f"?sentinel_password=a+b%26&ssl_ca_certs={certificate}&timeout=2.5"
     )
@@ -144,9 +143,13 @@ def test_one_working_host_in_the_url_is_enough(group_of, kind):
 def test_a_connection_that_redis_closed_while_idle_fails_nothing(own_redis):
     with closing(connect(own_redis.url)) as backend:
         backend.put([("key", b"1")])
-        assert own_redis.client.client_kill_filter(_type="normal") == 1
-        time.sleep(0.05)
+        assert backend.get(["key"]) == [b"1"]
+        assert own_redis.client.client_kill_filter(_type="normal") == 2
+        assert backend.get(["key"]) == [b"1"]
+        own_redis.client.client_kill_filter(_type="normal")
         assert backend.commit([Change("key", b"1", {"key": b"2"})]) == [True]
+        assert backend.get(["key"]) == [b"2"]
+    eventually(lambda: own_redis.client.info()["connected_clients"] == 1)
 
 
 @pytest.mark.parametrize("loss", ["closed", "silent"])
@@ -209,6 +212,7 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(tmp_
         closing(connect(group.url)) as backend,
     ):
         backend.put([("before", b"1")])
+        assert backend.get(["before"]) == [b"1"]
         watcher, promoted = group.sentinels[0], group.servers[1]
         eventually(lambda: promoted.client.info("keyspace"))  # Replication is asynchronous.
         eventually(lambda: command(watcher, "SENTINEL FAILOVER shop"), ignoring=ResponseError)
@@ -216,6 +220,7 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(tmp_
         backend.capacity()
         backend.put([("after", b"1")])
         assert promoted.client.info("keyspace")["db1"]["keys"] == 2
+        assert backend.get(["after"]) == [b"1"]
 
 
 def test_a_cluster_is_followed_through_a_failover_and_a_moving_slot(tmp_path):
