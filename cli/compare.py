@@ -29,14 +29,16 @@ def compare(
     items: Items = None,
     social: Social = None,
     valid: Annotated[
-        str | None, typer.Option(help="The rows to judge on. Without them, some are held out.")
+        str | None, typer.Option(help="Validation rows. Without them, some rows are held out.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep each model's bundle in here.")
     ] = None,
     dim: Annotated[int | None, typer.Option(help="The width of every model's embeddings.")] = None,
     epochs: Annotated[int | None, typer.Option(help="The most passes over the data.")] = None,
-    seed: Annotated[int | None, typer.Option(help="Of the split and of every model.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="The seed of the split and of every model.")
+    ] = None,
     device: Device = "auto",
     as_json: AsJson = False,
     *,

@@ -20,7 +20,17 @@ from .recommend import recommend
 from .serve import serve
 from .train import train
 
-_TRAIN_EXTRA = {"duckdb", "pyarrow", "scipy", "torch", "optuna", "obstore", "python_calamine"}
+_TRAIN_EXTRA = {
+    "duckdb",
+    "pyarrow",
+    "scipy",
+    "torch",
+    "optuna",
+    "obstore",
+    "python_calamine",
+    "matplotlib",
+    "sklearn",
+}
 _STORE_URL = re.compile(r"(?:(?P<flag>--[\w-]+)=)?\s*(?:rediss?(?:\+\w+)?|unix|sqlite)://")
 _URL_FLAGS = {"--store", "--publish-to"}
 # The second slash is optional, because a URL that was taken for a path has lost it.

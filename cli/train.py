@@ -59,9 +59,9 @@ def train(
     flags |= {"encoder": encoder, "hops": hops, "head": head}
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
-    recipe = TrainConfig.of(str(given.pop("model", implied)), given)
+    train_config = TrainConfig.of(str(given.pop("model", implied)), given)
     inputs = Inputs(files, kg, items, social, valid, options)
-    run_training(inputs, recipe, out, device, note, tune)
+    run_training(inputs, train_config, out, device, note, tune)
 
 
 def _read_config(path: Path | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import torch
@@ -25,13 +25,14 @@ class ModelSettings(BaseModel):
 
     dim: int = Field(default=128, ge=2, le=2048, description="The width of the embeddings.")
     epochs: int = Field(default=100, ge=1, description="The most passes over the data.")
-    patience: int = Field(default=5, ge=1, description="Stop after this many with no gain.")
-    tolerance: float = Field(default=0.0, ge=0, lt=1, description="A fall that is only noise.")
+    patience: int = Field(default=5, ge=1, description="Stop after this many epochs with no gain.")
+    tolerance: float = Field(default=0.0, ge=0, lt=1)
+    """The relative drop in the validation metric that early stopping tolerates."""
     seed: int = Field(default=0, ge=0, lt=2**32)
-    max_neighbours: int = Field(default=512, ge=1, le=4096, description="A user's, in serving.")
+    max_neighbours: int = Field(default=512, ge=1, le=4096, description="Latest items per user.")
 
     search_space: ClassVar[dict[str, tuple[float, float]]] = {"dim": (32, 256)}
-    """What `--tune` tries: integers if both ends are, and on a log scale unless from zero."""
+    """The ranges that `--tune` searches. A range is on a log scale unless it starts at zero."""
 
     def fallback(self, graph: Graph) -> dict[str, Any]:
         """Changes to these settings that training must also try, keeping the better outcome."""
@@ -51,8 +52,12 @@ class Shard:
     count: int = 1
 
     def of(self, batch: NDArray[Any]) -> NDArray[Any]:
-        """Its part of a batch, which is never empty."""
+        """This process's part of a batch, which is never empty."""
         return batch if len(batch) < self.count else batch[self.rank :: self.count]
+
+    def local(self, rng: np.random.Generator) -> np.random.Generator:
+        """Derive a generator for this process alone from one that all processes share."""
+        return rng.spawn(self.count)[self.rank]
 
 
 @dataclass(frozen=True)
@@ -73,19 +78,19 @@ class Tables:
     """Everything that is computed once, at export, and not per request."""
 
     vectors: Tensor
-    """Each item as a candidate."""
+    """[items, dim]: each item as a candidate."""
     history_vectors: Tensor
-    """Each item as a user's neighbour, with any further columns that the head wants."""
+    """[items, width]: each item as a user's neighbour, with any extra columns for the head."""
     bias: Tensor
     describe: Callable[[], tuple[Tensor, Ragged]]
     """Gives `nodes` and `neighbours`, which most validation runs never need."""
     users: Tensor | None = None
-    """A row of any width for each user, if the heads want something of their own."""
+    """[users, width]: the `user_embedding` input, if a head takes it."""
     trend: Trend = Trend()
 
     @property
     def nodes(self) -> Tensor:
-        """A row for each node: its embedding, then any columns that only the reranker wants."""
+        """[nodes, width]: each node's embedding, then any extra columns for the reranker."""
         return self._described[0]
 
     @property
@@ -124,7 +129,7 @@ class Query(NamedTuple):
 
 
 class Logit(NamedTuple):
-    """The output of a reranker that is no sum over pairs, which is explained in the same way."""
+    """The output of a reranker that is not a sum over pairs of neighbours."""
 
     logit: Tensor
 
@@ -132,7 +137,7 @@ class Logit(NamedTuple):
 class Reranked(NamedTuple):
     logit: Tensor
     contributions: Tensor
-    """[pairs, 1 + slots, item slots]: the terms of the logit. The first row is the user's own."""
+    """[pairs, 1 + slots, item slots]: the terms of the logit. Row 0 is the user's embedding."""
 
 
 _Settings = TypeVar("_Settings", bound=ModelSettings)
@@ -146,7 +151,6 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     """
 
     Settings: ClassVar[type[ModelSettings]]
-    stops_on: Literal["ndcg@10", "auc"]
     explanation: ExplanationKind = "leave-one-out"
     uses_dislikes: ClassVar[bool] = False
     """Whether the items that a user rated low are among their neighbours."""
@@ -154,17 +158,18 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     head: nn.Module
     reranker: nn.Module | None
     calibration: Calibration
-    """The one inside whichever of the two gives the final logit."""
+    """This is the calibration inside the reranker if there is one, and else inside the head."""
 
     def __init__(self, graph: Graph, settings: _Settings) -> None:
         super().__init__()
         self.graph = graph
         self.settings = settings
         self.reranker = None
+        self.stops_on: Literal["ndcg@10", "auc"] = graph.main_metric
 
-    @classmethod
-    def lacks(cls, graph: Graph) -> str | None:
-        """What the model cannot do without and the graph does not have, and how to add it."""
+    @staticmethod
+    def lacks(graph: Graph) -> str | None:
+        """Name a required input that the graph does not have, and say how to add it."""
         return None
 
     @property
@@ -178,7 +183,7 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     def optimizer(self) -> Optimizer: ...
 
     @abstractmethod
-    def losses(self, epoch: int, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
+    def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         """The loss of each step of one epoch. Every process gets the same `rng`."""
 
     @abstractmethod
@@ -188,8 +193,11 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     def adapt(self, held_out: Rows) -> None:
         """Fit whatever is fitted on held-out rows, once training has stopped."""
 
-    def refit(self, graph: Graph, epochs: int) -> None:
-        """Learn from the held-out rows too, once they have been used, if that is worth its time."""
+    def restarted(self, graph: Graph) -> Self:
+        """An untrained model for a larger graph, which keeps what was fitted on held-out rows."""
+        model = type(self)(graph, self.settings).to(self.device)
+        model.calibration.load_state_dict(self.calibration.state_dict())
+        return model
 
 
 AnyModel = Model[Any]

@@ -9,18 +9,18 @@ from torch.nn import functional
 from .nn.optimizers import minimise
 
 _TYPICAL_LOG_DEGREE = 2.0
-# However the rows fall, a user's scores must stay apart.
+# The scale has a floor, so that no fit can make all of a user's scores equal.
 _MIN_LOG_SCALE = -5.0
 
 
 def degree_line(weights: Tensor, degree: Tensor) -> Tensor:
     """weights[0] + weights[1] · log degree, centred so that the two can be fitted apart."""
-    # In double precision, or the last bit of a score would depend on its place in a batch.
+    # Double precision keeps the last bit of a score independent of its position in a batch.
     return weights[0] + weights[1] * (degree.double().clamp(min=1).log() - _TYPICAL_LOG_DEGREE)
 
 
 class Calibration(nn.Module):
-    """logit = scale · raw score + offset, where both follow the user's degree."""
+    """logit = scale · raw score + offset, where both depend on how many likes the user has."""
 
     weights: Tensor
 
@@ -29,7 +29,7 @@ class Calibration(nn.Module):
         self.register_buffer("weights", torch.zeros(2, 2, dtype=torch.float64))
 
     def forward(self, degree: Tensor) -> tuple[Tensor, Tensor]:
-        """Each user's scale and offset."""
+        """The scale and the offset for each user's degree. All three are [users]."""
         scale = degree_line(self.weights[0], degree).clamp(min=_MIN_LOG_SCALE).exp()
         return scale.float(), degree_line(self.weights[1], degree).float()
 

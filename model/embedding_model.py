@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .base import Model, ModelSettings
-from .data.graph import Graph
 
 
 class EmbeddingSettings(ModelSettings):
@@ -19,8 +18,8 @@ class EmbeddingSettings(ModelSettings):
         "dropout": (0.0, 0.7),
     }
 
-    dim: int = Field(default=32, ge=2, le=512, description="The width of the embeddings.")
-    epochs: int = Field(default=30, ge=1, description="The most passes over the data.")
+    dim: int = Field(default=32, ge=2, le=512)
+    epochs: int = Field(default=30, ge=1)
     learning_rate: float = Field(default=0.01, gt=0)
     l2: float = Field(default=3e-5, ge=0)
     dropout: float = Field(default=0.3, ge=0, lt=1)
@@ -31,17 +30,13 @@ _Settings = TypeVar("_Settings", bound=EmbeddingSettings)
 
 
 class EmbeddingModel(Model[_Settings]):
-    def __init__(self, graph: Graph, settings: _Settings) -> None:
-        super().__init__(graph, settings)
-        self.stops_on = graph.judged_by
-
     def optimizer(self) -> torch.optim.Optimizer:
         rate, l2 = self.settings.learning_rate, self.settings.l2
         return torch.optim.Adam(self.parameters(), rate, weight_decay=l2, fused=True)
 
 
 class Embeddings(nn.Module):
-    """A table in which -1, for nobody, gives zeros."""
+    """An embedding table in which the padding id, -1, gives zeros."""
 
     def __init__(self, count: int, dim: int) -> None:
         super().__init__()
@@ -52,6 +47,6 @@ class Embeddings(nn.Module):
         return functional.embedding(places.clamp(min=0), self.weight) * (places >= 0)[..., None]
 
 
-def presence(embeddings: Tensor) -> Tensor:
-    """1 for each embedding along the last axis, and 0 for the zeros that stand for nobody."""
+def padding_mask(embeddings: Tensor) -> Tensor:
+    """Map [..., dim] to [...], with 1 for an embedding and 0 for the zeros of padding."""
     return embeddings.abs().sum(dim=-1).sign()

@@ -14,22 +14,21 @@ from .base import Query, Shard, Tables
 from .calibration import Calibration
 from .data.graph import Graph
 from .data.ragged import Ragged
-from .data.timeline import lacks_times, onward
+from .data.timeline import lacks_times, spans
 from .embedding_model import EmbeddingModel, Embeddings, EmbeddingSettings
 from .in_batch import InBatchSampler, softmax_loss
 from .nn.sparse import Renumbering, pool, with_data
-from .two_stage import alone
 
 FEEDBACK_TYPES = 2
-"""Likes, and low ratings."""
+"""The two types are likes and low ratings."""
 
 
 class GcmcSettings(EmbeddingSettings):
-    dim: int = Field(default=64, ge=2, le=512, description="The width of the embeddings.")
-    max_neighbours: int = Field(default=48, ge=1, le=512, description="A user's latest.")
+    dim: int = Field(default=64, ge=2, le=512)
+    max_neighbours: int = Field(default=48, ge=1, le=512, description="Latest items per user.")
     windows: int = Field(default=3, ge=1, le=8)
     horizon: int = Field(default=5, ge=1, description="Predict likes up to this many rows ahead.")
-    dropout: float = Field(default=0.3, ge=0, lt=1, description="Of the edges, each step.")
+    dropout: float = Field(default=0.3, ge=0, lt=1, description="The share of edges dropped.")
 
 
 class Convolution(nn.Module):
@@ -73,10 +72,7 @@ class UserConvolution(nn.Module):
 class Gcmc(EmbeddingModel[GcmcSettings]):
     Settings = GcmcSettings
     uses_dislikes = True
-
-    @classmethod
-    def lacks(cls, graph: Graph) -> str | None:
-        return lacks_times(graph)
+    lacks = staticmethod(lacks_times)
 
     def __init__(self, graph: Graph, settings: GcmcSettings) -> None:
         super().__init__(graph, settings)
@@ -98,18 +94,18 @@ class Gcmc(EmbeddingModel[GcmcSettings]):
         return csr_array((np.ones(len(rows), np.float32), (places, rows.users)), shape)
 
     def encode_items(self, edges: csr_array) -> Tensor:
-        """z_v for whichever items these rows of `item_edges` are of."""
+        """Compute z_v, [items, dim], from some items' rows of `item_edges`."""
         return self.item_convolution(pool(edges, self.users.weight), self.tensor(edges.sum(axis=1)))
 
-    def losses(self, epoch: int, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
-        settings, seen, own_rng = self.settings, self.graph.seen, rng.spawn(shard.count)[shard.rank]
+    def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
+        settings, seen, local_rng = self.settings, self.graph.seen, shard.local(rng)
         place_of_like, per_item = np.flatnonzero(self._liked), settings.windows * FEEDBACK_TYPES
         for batch in self._sampler.epoch(settings.batch_size, rng, shard):
             # Each user is seen as they were a little before the like that is to be predicted.
-            gaps = own_rng.integers(1, settings.horizon + 1, len(batch.users))
+            gaps = local_rng.integers(1, settings.horizon + 1, len(batch.users))
             firsts = place_of_like[batch.likes] + gaps
-            places = onward(seen, batch.users, firsts, settings.max_neighbours)
-            kept = (places >= 0) & (own_rng.random(places.shape) >= settings.dropout)
+            places = spans(seen, batch.users, firsts, settings.max_neighbours)
+            kept = (places >= 0) & (local_rng.random(places.shape) >= settings.dropout)
             mask = self.tensor(kept * np.where(self._liked[places], 1, -1)).float()
             ages = self.tensor(self._times[places[:, :1]] - self._times[places]).float()
             neighbours = self.items(seen.members[places])
@@ -117,7 +113,7 @@ class Gcmc(EmbeddingModel[GcmcSettings]):
 
             used = Renumbering(self.graph.items, batch.items)
             edges = self._item_edges[(used.ids[:, None] * per_item + np.arange(per_item)).ravel()]
-            edges = with_data(edges, own_rng.random(edges.nnz) >= settings.dropout)
+            edges = with_data(edges, local_rng.random(edges.nnz) >= settings.dropout)
             items = self.tensor(used.places[batch.items])
             yield softmax_loss(
                 queries, functional.embedding(items, self.encode_items(edges)), batch
@@ -130,7 +126,7 @@ class Gcmc(EmbeddingModel[GcmcSettings]):
             vectors=vectors,
             history_vectors=self.items.weight.detach(),
             bias=self.tensor(InBatchSampler(graph).bias),
-            describe=lambda: (vectors[:0], alone(graph.items)),
+            describe=lambda: (vectors[:0], Ragged.self_loops(graph.items)),
         )
 
     def _user_windows(self, seen: Ragged) -> NDArray[np.floating]:

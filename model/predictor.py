@@ -83,33 +83,41 @@ class Predictor(Histories):
         return logits
 
     def top(
-        self, users: NDArray[np.integer], k: int, reranked: int = RERANK_DEPTH
+        self,
+        users: NDArray[np.integer],
+        k: int,
+        reranked: int = RERANK_DEPTH,
+        pool: NDArray[np.integer] | None = None,
     ) -> NDArray[np.int64]:
-        """Each user's best unseen items, with -1 where they run out.
+        """[users, k]: the best unseen items of a sorted `pool` or the catalogue, padded with -1.
 
-        With `reranked` at 0 that is the first stage alone.
+        A second stage reorders the first stage's best `reranked` items, so 0 turns it off.
         """
+        bias, vectors, tensor = self.bias, self.tables.vectors, self.model.tensor
+        if pool is None:
+            pool = np.arange(self.graph.items)
+        else:
+            bias, vectors = bias[tensor(pool)], vectors[tensor(pool)]
         reranked = reranked if self.model.reranker else 0
-        depth = min(max(k, reranked), self.graph.items)
+        depth = min(max(k, reranked), len(pool))
         queries, _, _ = self.encode_users(users)
         items = np.empty((len(users), depth), np.int64)
-        step = max(_SCORES_PER_STEP // self.graph.items, 32)
+        step = max(_SCORES_PER_STEP // len(pool), 32)
         for start in range(0, len(users), step):
             part = slice(start, start + step)
-            scores = torch.addmm(self.bias, queries[part], self.tables.vectors.T)
+            scores = torch.addmm(bias, queries[part], vectors.T)
             seen = self.graph.seen.take(users[part])
-            scores[self.model.tensor(seen.owners()), self.model.tensor(seen.members)] = -torch.inf
-            best = scores.topk(depth)
-            items[part] = best.indices.where(best.values > -torch.inf, -1).cpu().numpy()
+            seen = seen.where(np.isin(seen.members, pool))
+            scores[tensor(seen.owners()), tensor(pool.searchsorted(seen.members))] = -torch.inf
+            values, columns = (array.cpu().numpy() for array in scores.topk(depth))
+            items[part] = np.where(values > -np.inf, pool[columns], -1)
         if reranked:
-            logits = self.logits(users.repeat(depth), items.clip(min=0).ravel()).reshape(
-                items.shape
-            )
+            logits = self.logits(users.repeat(depth), items.clip(min=0).ravel()).reshape(-1, depth)
             items = np.take_along_axis(items, np.lexsort((-logits, items < 0)), axis=1)
         return items[:, :k]
 
     def encode_users(self, users: NDArray[np.integer]) -> tuple[Tensor, Tensor, Tensor]:
-        """The users' queries, scales and offsets."""
+        """The head's queries [users, dim], scales [users] and offsets [users]."""
         vectors = self.tables.vectors
         queries = vectors.new_empty(len(users), vectors.shape[1])
         scales, offsets = vectors.new_empty(2, len(users))

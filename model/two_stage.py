@@ -1,4 +1,4 @@
-"""What DANSER and SCoRe share: a first stage, and items that are each one row in the store."""
+"""The first stage that DANSER and SCoRe share, which picks candidates for their rerankers."""
 
 from collections.abc import Callable
 
@@ -9,14 +9,13 @@ from torch import Tensor, nn
 
 from .base import UserEncoding
 from .calibration import Calibration
-from .data.ragged import Ragged
 from .nn.pooling import pooled
 
 _ROWS_PER_STEP = 4096
 
 
 class Retriever(nn.Module):
-    """query = the start of the user's own row + length · unit(Σ rank^-recency · neighbour)."""
+    """query = user_embedding[:dim] + length · unit(Σ rank^-recency · neighbour)."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -36,11 +35,6 @@ class Retriever(nn.Module):
 
 
 def all_rows(rows_of: Callable[[NDArray[np.int32]], Tensor], count: int) -> Tensor:
-    """The rows of every user or item, made a part at a time."""
+    """Compute [count, width] for every user or item, in parts that bound the memory."""
     parts = np.split(np.arange(count, dtype=np.int32), range(_ROWS_PER_STEP, count, _ROWS_PER_STEP))
     return torch.cat([rows_of(part) for part in parts])
-
-
-def alone(items: int) -> Ragged:
-    """Each item as its own only neighbour, since its row holds all that the reranker wants."""
-    return Ragged(np.arange(items + 1), np.arange(items, dtype=np.int32), np.ones(items))

@@ -81,10 +81,10 @@ def _write_csv(pages: Iterable[_Table], path: Path) -> None:
         writer = csv.writer(file)
         writer.writerow(_SCHEMA.names)
         for page in pages:
-            columns = (map(_inert, column.to_pylist()) for column in page.columns)
+            columns = (map(_escape_formula, column.to_pylist()) for column in page.columns)
             writer.writerows(zip(*columns, strict=True))
 
 
-def _inert(cell: Any) -> Any:
+def _escape_formula(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -37,7 +37,7 @@ class Cost:
     request_ms: float
     """The median time that the engine takes over one user's top 10, with no HTTP."""
     lists_per_second: float
-    """When many users ask together."""
+    """The throughput when many users' requests come in one batch."""
     bundle_mb: float
 
 
@@ -46,7 +46,7 @@ class Entry:
     name: str
     metrics: dict[str, float]
     cost: Cost | None
-    """None for a baseline."""
+    """A baseline has no cost."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +105,8 @@ def serving_speed(
         engine.ask([Recommend(user) for user in asking])
         return clock() - started
 
-    alone = statistics.median(seconds([user]) for user in users)
-    return 1e3 * alone, len(users) / min(seconds(users), seconds(users))
+    single = statistics.median(seconds([user]) for user in users)
+    return 1e3 * single, len(users) / min(seconds(users), seconds(users))
 
 
 def megabytes(bundle: Bundle) -> float:
@@ -129,7 +129,7 @@ def _run(
 
 
 def _on_the_same_users(outcomes: Mapping[str, _Outcome], items: int) -> list[Entry]:
-    """A model with a second stage is judged on fewer users: the first of the others' users."""
+    """A model with a second stage is evaluated on fewer users, so cut the others to those."""
     wanted = min((outcome.wanted for outcome in outcomes.values()), key=len)
 
     def entry(name: str, result: EvalResult, cost: Cost | None) -> Entry:
@@ -138,6 +138,6 @@ def _on_the_same_users(outcomes: Mapping[str, _Outcome], items: int) -> list[Ent
         return Entry(name, result.metrics | ranking, cost)
 
     first = next(iter(outcomes.values()))
-    return [entry(name, own.results["model"], own.cost) for name, own in outcomes.items()] + [
+    return [entry(name, run.results["model"], run.cost) for name, run in outcomes.items()] + [
         entry(name, result, None) for name, result in first.results.items() if name != "model"
     ]

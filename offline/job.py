@@ -16,7 +16,7 @@ from .read import ReadOptions, read_dataset, read_interactions
 from .report import REPORT
 from .training.checkpoint import clear_killed_exports
 from .training.distributed import distributed_context
-from .training.train import TrainConfig, train
+from .training.train import TrainConfig, refit, train
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ def run_training(
             from .training.tune import tune  # Other runs need not wait for Optuna to load.
 
             trained = tune(corpus, config, context, progress, tune_minutes)
+            trained = refit(corpus, trained, context, progress)
         else:
             trained = train(corpus, config, context, progress, out)
     if not context.is_main:
@@ -72,8 +73,8 @@ def run_training(
 def _show(summary: Summary, progress: Progress) -> None:
     if summary.metrics:
         table = Table(summary.heading, *summary.metrics, box=box.SIMPLE_HEAD)
-        for label, figures in summary.rows.items():
-            table.add_row(label, *figures)
+        for label, cells in summary.rows.items():
+            table.add_row(label, *cells)
         progress.say(table)
     for warning in summary.warnings:
         progress.say(warning)

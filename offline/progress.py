@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 
 class Progress:
     def __init__(self, *, quiet: bool = False) -> None:
-        # No markup, since users' names for things are printed.
+        # Markup is off, since users' names for things are printed.
         self._console = Console(
             stderr=True, quiet=quiet, markup=False, emoji=False, highlight=False
         )
@@ -19,14 +19,14 @@ class Progress:
         self._console.print(message, soft_wrap=isinstance(message, str))
 
     @contextmanager
-    def epochs(self, total: int, done: int) -> Generator[Callable[[str], None]]:
+    def epochs(self, label: str, total: int, done: int) -> Generator[Callable[[str], None]]:
         """Gives a function to call with the outcome of each epoch."""
         if not self._console.is_terminal:
             numbers = itertools.count(done + 1)
-            yield lambda outcome: self.say(f"Epoch {next(numbers)}/{total}: {outcome}")
+            yield lambda outcome: self.say(f"{label} {next(numbers)}/{total}: {outcome}")
             return
         with self._bar() as bar:
-            task = bar.add_task("Training", total=total, completed=done, outcome="")
+            task = bar.add_task(label, total=total, completed=done, outcome="")
             yield lambda outcome: bar.update(task, advance=1, outcome=outcome)
 
     @contextmanager

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..base import Logit
 from ..calibration import Calibration
-from ..embedding_model import presence
+from ..embedding_model import padding_mask
 from ..nn.pooling import masked_softmax
 
 _INTERACTIONS = 4
@@ -18,13 +18,13 @@ _FAR = 1e9
 class Circle(NamedTuple):
     """A user and their friends, or an item and its related items: each [..., members, dim].
 
-    The centre is the first member, and zeros stand for nobody.
+    The centre is the first member, and zeros are padding.
     """
 
     embeddings: Tensor
     highest: Tensor
     lowest: Tensor
-    """In each dimension, the extremes over the items that a user likes, or over an item's fans."""
+    """In each dimension, the extremes over the items that a user likes, or an item's users."""
 
     def packed(self) -> Tensor:
         return torch.cat(self, dim=-1).flatten(-2)
@@ -34,7 +34,7 @@ class Circle(NamedTuple):
         return cls(*rows.reshape(-1, members, 3, dim).unbind(dim=2))
 
     def towards(self, candidate: Tensor) -> Tensor:
-        """m_d = max_j y_jd · y_d for each member. Only an extreme of y_jd can give the most."""
+        """m_d = max_j y_jd · y_d for each member. Only an extreme of y_jd can give the max."""
         return torch.maximum(self.highest * candidate, self.lowest * candidate)
 
 
@@ -61,7 +61,7 @@ class Effects(nn.Module):
         self.homophily, self.influence = CircleAttention(dim), CircleAttention(dim)
 
     def forward(self, circle: Circle, candidate: Tensor) -> tuple[Tensor, Tensor]:
-        others = presence(circle.embeddings)
+        others = padding_mask(circle.embeddings)
         mask = torch.cat([torch.ones_like(others[..., :1]), others[..., 1:]], dim=-1)
         return (
             self.homophily(circle.embeddings, mask),
@@ -127,7 +127,7 @@ class DanserReranker(nn.Module):
 
 
 def _identity(dim: int) -> nn.Linear:
-    """So that an interaction network starts as an inner product, which is slow to learn."""
+    """Start an interaction network as an inner product, which would be slow to learn."""
     linear = nn.Linear(dim, dim)
     nn.init.eye_(linear.weight)
     nn.init.zeros_(linear.bias)

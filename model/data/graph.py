@@ -13,7 +13,7 @@ from .ragged import Ragged, pair_keys
 
 _REDRAWS = 8
 _SLOWEST_TRAFFIC = 0.25
-# Below this share, rows without a click are strays in a log of clicks.
+# With a smaller share of rows that are not clicks, a log counts as one of clicks only.
 _MIN_NEGATIVES = 0.02
 
 
@@ -67,9 +67,9 @@ class Graph:
 
     @cached_property
     def like_ages(self) -> NDArray[np.float64]:
-        """The age of each like at the end of the log, by a clock that slows when traffic stops.
+        """The age of each like at the end of the log, with long silences shortened.
 
-        By the real one, three clicks made after a long silence would outweigh all before it.
+        In real time, three clicks made after a long silence would outweigh all before it.
         """
         times = self.likes.values
         if not self.timed:
@@ -111,9 +111,8 @@ class Graph:
     def outcomes(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """How many of each item's rows are clicks and how many are not, repeats included."""
         items, clicked = self.rows.items, self.rows.clicked
-        return np.bincount(items[clicked], None, self.items), np.bincount(
-            items[~clicked], None, self.items
-        )
+        clicks = np.bincount(items[clicked], minlength=self.items)
+        return clicks, np.bincount(items[~clicked], minlength=self.items)
 
     @cached_property
     def labelled(self) -> bool:
@@ -131,8 +130,8 @@ class Graph:
         return self.labelled and bool(counts.var() - counts.mean() > 0.25 * counts.mean() ** 2)
 
     @property
-    def judged_by(self) -> Literal["ndcg@10", "auc"]:
-        """Ranking the catalogue against clicks on impressions would only reward being shown."""
+    def main_metric(self) -> Literal["ndcg@10", "auc"]:
+        """On impressions it is AUC, since a ranking metric would only reward being shown."""
         return "auc" if self.has_impressions else "ndcg@10"
 
     def personal(self, rows: Rows) -> Rows:
@@ -145,21 +144,21 @@ class Graph:
         return rows[~self.seen.contains(rows.users, rows.items)]
 
     def clicks(self, half_life: float = math.inf) -> NDArray[np.float64]:
-        """Each item's likes, decayed to the end of the log if it has times."""
+        """[items]: the likes, decayed to the end of the log if it has times."""
         decayed = decay(self.like_ages, half_life)
         return np.bincount(self.likes.members, decayed, self.items).astype(np.float64)
 
     def unseen_items(self, users: NDArray[np.int32], rng: np.random.Generator) -> NDArray[np.int32]:
         """A random item for each user, which they have not seen unless they have seen most."""
         items = rng.integers(self.items, size=len(users), dtype=np.int32)
-        doubtful = np.arange(len(users))
+        pending = np.arange(len(users))
         for _ in range(_REDRAWS):
-            doubtful = doubtful[self.seen.contains(users[doubtful], items[doubtful])]
-            items[doubtful] = rng.integers(self.items, size=len(doubtful))
+            pending = pending[self.seen.contains(users[pending], items[pending])]
+            items[pending] = rng.integers(self.items, size=len(pending))
         return items
 
     def with_negatives(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """Rows to learn a click probability from. Clicks alone get a random unseen item each."""
+        """Rows of both labels. In a log of clicks only, each gets one negative sample."""
         if rows.has_negatives:
             return rows
         rows = rows[rows.clicked]

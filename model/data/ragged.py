@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Ragged:
-    """A CSR matrix whose rows keep their order. `values` holds something of each member."""
+    """A CSR matrix whose rows keep their order. `values` has one entry for each member."""
 
     starts: NDArray[np.int64]
     members: NDArray[np.int32]
@@ -37,6 +37,11 @@ class Ragged:
         members = (keys & 0xFFFFFFFF).astype(np.int32)
         return cls(_starts(np.bincount(keys >> 32, minlength=size)), members, members)
 
+    @classmethod
+    def self_loops(cls, size: int) -> Self:
+        """`size` lists in which each node is its only neighbour, with a weight of 1."""
+        return cls(np.arange(size + 1), np.arange(size, dtype=np.int32), np.ones(size))
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 
@@ -60,7 +65,7 @@ class Ragged:
     def padded(
         self, rows: NDArray[np.integer], cap: int
     ) -> tuple[NDArray[np.int32], NDArray[Any], NDArray[np.bool_]]:
-        """Some of the lists as matrices of members and of values, and which cells are real."""
+        """Pad some lists to [rows, slots]. Returns their members, values and a mask."""
         taken = self.take(rows, cap)
         mask = np.arange(taken.lengths.max(initial=1)) < taken.lengths[:, None]
         members = np.zeros(mask.shape, np.int32)

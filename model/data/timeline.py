@@ -17,14 +17,14 @@ def lacks_times(graph: Graph) -> str | None:
     return "the time of each row; add a timestamp column, or name yours with --time-column"
 
 
-def onward(lists: Ragged, owners: NDArray[Any], firsts: NDArray[Any], count: int) -> NDArray[Any]:
-    """`count` places from each first one on, with -1 past the end of its owner's list."""
+def spans(lists: Ragged, owners: NDArray[Any], firsts: NDArray[Any], count: int) -> NDArray[Any]:
+    """[..., count]: the positions from each of `firsts` on, with -1 past its owner's list."""
     places = firsts[..., None] + np.arange(count)
     return np.where(places < lists.starts[owners + 1][..., None], places, -1)
 
 
-def both_ends(graph: Graph) -> Ragged:
-    """Each item's fans, then each user's likes, latest first and with their places in `likes`."""
+def bipartite(graph: Graph) -> Ragged:
+    """Each item's users, then each user's items, latest first, with positions in `likes`."""
     places = _latest_first(graph)
     users, items = graph.likes.owners()[places] + graph.items, graph.likes.members[places]
     size = graph.items + graph.users
@@ -36,23 +36,23 @@ def _latest_first(graph: Graph) -> NDArray[np.intp]:
 
 
 class Timeline:
-    """Nodes are items, then users; -1 is nobody.
+    """Nodes are items, then users; -1 is padding.
 
     A like's age is how many likes came after it, so an age of -1 is after them all.
     """
 
     def __init__(self, graph: Graph) -> None:
-        self._lists = both_ends(graph)
+        self._lists = bipartite(graph)
         self.ages = np.argsort(_latest_first(graph))
-        """Of each place in `graph.likes`."""
+        """[likes]: the age of each entry of `graph.likes`."""
         self._keys = pair_keys(self._lists.owners(), self.ages[self._lists.values])
         self._members = np.append(self._lists.members, -1)
         self._importance = np.append(1 / self._lists.lengths.clip(min=1), 0)
 
     def latest(self, nodes: NDArray[Any], ages: NDArray[Any], count: int) -> NDArray[Any]:
-        """Each node's latest neighbours among those older than its age."""
+        """[..., count]: each node's latest neighbours among those older than its age."""
         firsts = np.searchsorted(self._keys, pair_keys(nodes.clip(min=0), ages + 1))
-        return self._members[onward(self._lists, nodes, firsts, count)]
+        return self._members[spans(self._lists, nodes, firsts, count)]
 
     def sample(
         self, nodes: NDArray[Any], ages: NDArray[Any], root: NDArray[Any], rng: np.random.Generator

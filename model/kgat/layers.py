@@ -12,7 +12,7 @@ from ..calibration import Calibration
 from ..nn.pooling import masked_softmax, pooled
 
 LIKES, LIKED_BY = 0, 1
-"""The two relations that join users to the knowledge graph. Its own follow them."""
+"""The two relations that join users to the knowledge graph. The graph's relations follow."""
 
 
 class TransR(nn.Module):
@@ -45,8 +45,8 @@ class Aggregator(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.eye(dim))
 
-    def forward(self, own: Tensor, neighbourhood: Tensor) -> Tensor:
-        return functional.leaky_relu((own + neighbourhood) @ self.weight.T, 0.2)
+    def forward(self, node: Tensor, neighbourhood: Tensor) -> Tensor:
+        return functional.leaky_relu((node + neighbourhood) @ self.weight.T, 0.2)
 
 
 class AttentiveQuery(NamedTuple):

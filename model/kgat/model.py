@@ -26,12 +26,12 @@ _LISTED_NEIGHBOURS = 256
 
 class KgatSettings(EmbeddingSettings):
     dim: int = Field(default=64, ge=2, le=512, description="The width of each layer.")
-    epochs: int = Field(default=60, ge=1, description="The most passes over the data.")
-    patience: int = Field(default=10, ge=1, description="Stop after this many with no gain.")
+    epochs: int = Field(default=60, ge=1)
+    patience: int = Field(default=10, ge=1)
     learning_rate: float = Field(default=0.005, gt=0)
-    kg_weight: float = Field(default=0.05, gt=0, description="Of the TransR loss, beside BPR's.")
+    kg_weight: float = Field(default=0.05, gt=0, description="The weight of the TransR loss.")
     layers: int = Field(default=2, ge=1, le=4)
-    dropout: float = Field(default=0.3, ge=0, lt=1, description="Of users' own embeddings.")
+    dropout: float = Field(default=0.3, ge=0, lt=1, description="Drops user embeddings.")
     batch_size: int = Field(default=8192, ge=1, description="Likes in each step.")
     negatives: int = Field(default=4, ge=1, description="Unseen items for each like.")
 
@@ -44,8 +44,8 @@ class Kgat(EmbeddingModel[KgatSettings]):
     Settings = KgatSettings
     explanation = "attention-paths"
 
-    @classmethod
-    def lacks(cls, graph: Graph) -> str | None:
+    @staticmethod
+    def lacks(graph: Graph) -> str | None:
         if len(graph.links.members):
             return None
         return "a graph that joins some of the items; add --kg, or --items with shared attributes"
@@ -79,31 +79,31 @@ class Kgat(EmbeddingModel[KgatSettings]):
             layers.append(aggregator(layers[-1], pool(attention, layers[-1])))
         return torch.cat(layers, dim=1)
 
-    def losses(self, epoch: int, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
+    def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         count = len(self.graph.likes.members)
         steps = np.clip(math.ceil(count / self.settings.batch_size), _MIN_STEPS, _MAX_STEPS)
         batches = np.array_split(rng.permutation(count), min(steps, count))
-        own_rng, heads = rng.spawn(shard.count)[shard.rank], self._triples.owners()
+        local_rng, heads = shard.local(rng), self._triples.owners()
         for batch in map(shard.of, batches):
-            drawn = own_rng.integers(len(heads), size=len(batch))
+            drawn = local_rng.integers(len(heads), size=len(batch))
             drawn = drawn[np.argsort(self._triples.values[drawn])]
-            false_tails = own_rng.integers(len(self._triples), size=len(drawn))
+            false_tails = local_rng.integers(len(self._triples), size=len(drawn))
             tails = np.column_stack([self._triples.members[drawn], false_tails])
             loss = self.trans_r_loss(heads[drawn], self._triples.values[drawn], tails)
             yield self.settings.kg_weight * loss
         attention = self.attention(self._triples)
         for batch in map(shard.of, batches):
-            yield self.bpr_loss(attention, self._rivalries(np.sort(batch), own_rng))
+            yield self.bpr_loss(attention, self._with_negatives(np.sort(batch), local_rng))
 
-    def bpr_loss(self, attention: csr_array, rivalries: Ragged) -> Tensor:
-        """-ln sigmoid(ŷ(u, i) - ŷ(u, j)). Each user's list is of likes, each then its rivals."""
+    def bpr_loss(self, attention: csr_array, samples: Ragged) -> Tensor:
+        """-ln sigmoid(ŷ(u, i) - ŷ(u, j)). In `samples`, each like precedes its negatives."""
         graph, first = self.graph, self.embeddings
         # Users who come after training have no embedding, so the model learns to do without.
         kept = torch.rand_like(first[:, :1]) >= self.settings.dropout
         kept[: graph.first_user] = True
         final = self.propagate(first * kept, attention)
         users, items = final[graph.first_user :], final[: graph.items]
-        scores = dots(matrix(rivalries, graph.items), users, items)
+        scores = dots(matrix(samples, graph.items), users, items)
         scores = scores.view(-1, 1 + self.settings.negatives)
         return -functional.logsigmoid(scores[:, :1] - scores[:, 1:]).mean()
 
@@ -129,11 +129,11 @@ class Kgat(EmbeddingModel[KgatSettings]):
             users=first[graph.first_user :],
         )
 
-    def _rivalries(self, places: NDArray[np.intp], rng: np.random.Generator) -> Ragged:
+    def _with_negatives(self, places: NDArray[np.intp], rng: np.random.Generator) -> Ragged:
         likes, negatives = self.graph.likes, self.settings.negatives
         users = np.searchsorted(likes.starts, places, "right").astype(np.int32) - 1
-        rivals = self.graph.unseen_items(users.repeat(negatives), rng).reshape(-1, negatives)
-        items = np.column_stack([likes.members[places], rivals]).ravel()
+        drawn = self.graph.unseen_items(users.repeat(negatives), rng).reshape(-1, negatives)
+        items = np.column_stack([likes.members[places], drawn]).ravel()
         return Ragged.group(users.repeat(1 + negatives), items, items, self.graph.users)
 
 
@@ -149,7 +149,7 @@ def collaborative_graph(graph: Graph) -> Ragged:
 
 
 def _most_attended(graph: Graph, triples: Ragged, attention: csr_array) -> Ragged:
-    """Each item's neighbours with their attention. Users, who go unnamed, are the first cut."""
+    """Each item's neighbours with their attention. Users are cut first, as they go unnamed."""
     items = np.arange(graph.items)
     around = Ragged(triples.starts, triples.members, attention.data).take(items)
     order = np.lexsort((-around.values, around.members >= graph.first_user, around.owners()))

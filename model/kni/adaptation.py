@@ -1,4 +1,4 @@
-"""Fits, on held-out rows, how much taste, popularity, trend and recency count in this log."""
+"""Fits, on held-out rows, the weights of personal preference, popularity, trend and recency."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -15,7 +15,7 @@ from ..nn.optimizers import minimise
 from ..nn.sparse import matrix, normalize, row_numbers, weighted_sums
 from .bias import Counts, ItemBias
 from .forecast import Forecast, fit_forecast
-from .head import Head
+from .head import KniHead
 from .objective import stratified_draws
 
 _MAX_ROWS = 50_000
@@ -30,8 +30,8 @@ _T = TypeVar("_T")
 
 
 class Adaptation:
-    def __init__(self, graph: Graph, tables: Tables, head: Head, bias: ItemBias, cap: int) -> None:
-        self._graph, self._head, self._bias, self._cap = graph, head, bias, cap
+    def __init__(self, graph: Graph, tables: Tables, head: KniHead, bias: ItemBias) -> None:
+        self._graph, self._head, self._bias = graph, head, bias
         self._history, self._vectors = tables.history_vectors.float(), tables.vectors
         self._counts = Counts(graph, self._vectors.device)
 
@@ -43,33 +43,32 @@ class Adaptation:
         targets = targets[graph.outcomes[0][targets.items] > 0][:_MAX_TARGETS]
         if not len(targets):
             return
-        # Other held-out rows ask another question than what will be clicked next.
+        # A forecast suits only held-out rows that come after the training rows.
         looks_ahead = graph.timed and np.median(targets.times) > graph.rows.times.max()
         if looks_ahead and not graph.has_impressions and (forecast := fit_forecast(graph, rng)):
-            self._weigh(forecast, targets, rng)
+            self._fit_to_forecast(forecast, targets, rng)
             return
         if graph.timed:
             bias.choose_half_life(graph, held_out[held_out.clicked])
         scalars = [head.log_length, head.recency, bias.count_weights, bias.trend_weights]
         ranking = self._ranking_loss(targets, rng, _TIMED_POWER if graph.timed else 0)
-        if not graph.has_impressions and (
-            graph.timed or not (graph.labelled and rows.has_negatives)
-        ):
+        has_labels = not graph.timed and graph.labelled and rows.has_negatives
+        if not (graph.has_impressions or has_labels):
             minimise(lambda: ranking(bias(self._counts)), scalars, len(targets) // 4, _BOUND)
             return
         clicks = self._click_loss(rows)
 
         def loss() -> Tensor:
             biases = bias(self._counts)
-            if graph.judged_by == "auc":
+            if graph.main_metric == "auc":
                 return clicks(biases)
             return clicks(biases) + _RANKING_WEIGHT * ranking(biases)
 
         minimise(loss, [*scalars, head.calibration.weights], len(rows), _BOUND)
 
-    def _weigh(self, forecast: Forecast, targets: Rows, rng: np.random.Generator) -> None:
-        """Fit only how much taste and the forecast count, which one moment can show."""
-        self._bias.follow(forecast, 1)
+    def _fit_to_forecast(self, forecast: Forecast, targets: Rows, rng: np.random.Generator) -> None:
+        """Fit only the weights of the query and the forecast; one period cannot show more."""
+        self._bias.use_forecast(forecast, 1)
         biases = self._bias(self._counts)
         ranking = self._ranking_loss(targets, rng, _FORECAST_POWER)
         log_weight = biases.new_zeros(())
@@ -77,13 +76,13 @@ class Adaptation:
         # One user's likes tend to come together, so it is the users who count as evidence.
         evidence = len(np.unique(targets.users)) // 4
         minimise(lambda: ranking(log_weight.exp() * biases), scalars, evidence, _BOUND)
-        self._bias.follow(forecast, float(log_weight.exp()))
+        self._bias.use_forecast(forecast, float(log_weight.exp()))
 
     def _click_loss(self, rows: Rows) -> Callable[[Tensor], Tensor]:
         users, owners = np.unique(rows.users, return_inverse=True)
         items, vectors = self._tensor(rows.items), self._vectors[self._tensor(rows.items)]
         degree = self._tensor(self._graph.likes.lengths[rows.users])
-        cosines = self._of_directions(users, lambda units: (units[owners] * vectors).sum(dim=1))
+        cosines = self._of_unit_queries(users, lambda units: (units[owners] * vectors).sum(dim=1))
 
         def loss(biases: Tensor) -> Tensor:
             scores = self._head.length(degree).float() * cosines() + biases.index_select(0, items)
@@ -94,7 +93,7 @@ class Adaptation:
     def _ranking_loss(
         self, targets: Rows, rng: np.random.Generator, power: float
     ) -> Callable[[Tensor], Tensor]:
-        """Falls as held-out likes rise above sampled negatives. A power of 0 gives the log loss."""
+        """Build a loss of held-out likes against negative samples. Power 0 gives log loss."""
         graph = self._graph
         users, owners, repeats = np.unique(targets.users, return_inverse=True, return_counts=True)
         shares = functional.normalize(self._tensor(repeats[owners] ** -0.5).float(), p=1, dim=0)
@@ -102,46 +101,41 @@ class Adaptation:
         popularity = self._bias(self._counts) if graph.timed else self._counts.features[:, 0]
         chances = (0.75 * popularity).double().softmax(dim=0).cpu().numpy()
         [negatives] = stratified_draws(chances.cumsum(), (1, _NEGATIVES), rng)
-        ruled_out = matrix(graph.likes.take(users), graph.items)[:, negatives].toarray() > 0
-        np.logical_or.at(ruled_out, owners, targets.items[:, None] == negatives)
-        corrections = -np.log(_NEGATIVES * chances[negatives]) - 50 * ruled_out
+        masked = matrix(graph.likes.take(users), graph.items)[:, negatives].toarray() > 0
+        np.logical_or.at(masked, owners, targets.items[:, None] == negatives)
+        corrections = -np.log(_NEGATIVES * chances[negatives]) - 50 * masked
         corrections = self._tensor(corrections.astype(np.float32))
 
         items, negatives, owners = map(self._tensor, (targets.items, negatives, owners))
         degree = self._tensor(graph.likes.lengths[users])
-        own_vectors, rival_vectors = self._vectors[items], self._vectors[negatives]
-        cosines = self._of_directions(
-            users,
-            lambda units: (
-                (units[owners] * own_vectors).sum(dim=1),
-                units @ rival_vectors.T,
-            ),
+        positives, sampled = self._vectors[items], self._vectors[negatives]
+        cosines = self._of_unit_queries(
+            users, lambda units: ((units[owners] * positives).sum(dim=1), units @ sampled.T)
         )
 
         def loss(biases: Tensor) -> Tensor:
-            (own, others), length = cosines(), self._head.length(degree).float()
+            (positive, others), length = cosines(), self._head.length(degree).float()
             total = (length[:, None] * others + biases[negatives] + corrections).logsumexp(dim=1)
-            margins = length[owners] * own + biases[items] - total[owners]
+            margins = length[owners] * positive + biases[items] - total[owners]
             log_chances = functional.logsigmoid(margins)
             if not power:
                 return -log_chances @ shares
-            # Trends are decided at the top, for which a mean root cares more than the mean log.
+            # A power mean weighs the top of the list, where trends matter, more than a log does.
             return -((power * log_chances).exp() @ shares).log() / power
 
         return loss
 
-    def _of_directions(
+    def _of_unit_queries(
         self, users: NDArray[np.int32], use: Callable[[Tensor], _T]
     ) -> Callable[[], _T]:
-        """A function of the users' unit queries. Without times they never change."""
-        likes = matrix(self._graph.likes.take(users, self._cap), self._graph.items)
+        """Wrap `use` of the unit queries [users, dim], which are constant in an untimed log."""
+        likes = matrix(self._graph.likes.take(users, self._head.max_neighbours), self._graph.items)
         if not self._graph.timed:
             fixed = use(normalize(weighted_sums(likes, self._history)))
             return lambda: fixed
         ranks = self._tensor(np.arange(likes.nnz) - likes.indptr[row_numbers(likes)])
-        return lambda: use(
-            normalize(weighted_sums(likes, self._history, self._head.rank_weights()[ranks]))
-        )
+        weights = self._head.rank_weights
+        return lambda: use(normalize(weighted_sums(likes, self._history, weights()[ranks])))
 
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:
         return torch.as_tensor(array, device=self._vectors.device)

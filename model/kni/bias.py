@@ -12,7 +12,7 @@ from ..data.graph import Graph, Rows
 from .forecast import Forecast
 
 POPULARITY_WEIGHT = 0.7
-"""Of log(1 + clicks), until held-out rows say better."""
+"""The weight of log(1 + clicks) in the bias, before it is fitted on held-out rows."""
 
 _HALF_LIVES_IN_LOG = 50
 _HALF_LIFE_STEPS = (1, 3, 10, 50)
@@ -45,7 +45,7 @@ class ItemBias(nn.Module):
 
     def choose_half_life(self, graph: Graph, later: Rows) -> None:
         """Lengthen the half-life where older clicks predict the held-out ones better."""
-        # Only the first of them, since the service never has to look further ahead.
+        # Use only the earliest of them, since the service never has to look further ahead.
         clicked = later.items[later.times <= np.quantile(later.times, 0.2)]
 
         def quadratic_score(half_life: float) -> float:
@@ -56,14 +56,14 @@ class ItemBias(nn.Module):
         steps = (self._half_life * step for step in _HALF_LIFE_STEPS)
         self._half_life = max(steps, key=quadratic_score)
 
-    def follow(self, forecast: Forecast, weight: float) -> None:
-        """Become the forecast, times a weight."""
+    def use_forecast(self, forecast: Forecast, weight: float) -> None:
+        """Set the bias to the forecast times a weight."""
         self._half_life = forecast.half_life
         self.count_weights[:2] = weight * forecast.count_weights
         self.trend_weights.copy_(torch.tensor([weight - 1, 0, math.log(forecast.floor)]))
 
-    def lasting(self, counts: Counts) -> Tensor:
-        """The part that a release keeps fixed."""
+    def static(self, counts: Counts) -> Tensor:
+        """[items]: the part that a release keeps fixed."""
         usual = 0.0 if self._timed else POPULARITY_WEIGHT
         return counts.features @ self.count_weights + usual * counts.features[:, 0]
 
@@ -72,14 +72,14 @@ class ItemBias(nn.Module):
         return Trend(*(float(part) for part in self._trend())) if self._timed else Trend()
 
     def forward(self, counts: Counts) -> Tensor:
-        """Both parts, with gradients."""
-        lasting = self.lasting(counts)
+        """[items]: the sum of both parts, with gradients."""
+        static = self.static(counts)
         if not self._timed:
-            return lasting
+            return static
         weight, half_life, floor = self._trend()
         decayed = torch.exp2(-counts.ages / half_life)
-        recent = torch.zeros_like(lasting).index_add(0, counts.liked, decayed)
-        return lasting + weight * popularity(recent, recent.mean(), floor, torch.log)
+        recent = torch.zeros_like(static).index_add(0, counts.liked, decayed)
+        return static + weight * popularity(recent, recent.mean(), floor, torch.log)
 
     def _trend(self) -> tuple[Tensor, Tensor, Tensor]:
         weight, half_life, floor = self.trend_weights

@@ -13,7 +13,7 @@ from .settings import KniSettings
 from .spectral import spectral_start
 
 _ENTITY_WEIGHT = 0.5
-# Short of unit length, so that a vector's length can still say how sure the model is of it.
+# Vectors are only partly normalised, so that their length still reflects confidence.
 _POWER = 0.75
 _LISTED_ENTITIES = 63
 
@@ -25,17 +25,17 @@ class ItemEncoder(nn.Module):
         facts = matrix(links.where(links.members >= graph.items), graph.first_user)
         facts = facts[:, graph.items :]
         start = spectral_start(graph, facts, settings.dim, friends=settings.friends)
-        self.own = nn.Parameter(start)
+        self.items = nn.Parameter(start)
         self.shift = nn.Parameter(torch.zeros_like(start))
-        """What an item says of the user who likes it, beyond what it is as a candidate."""
+        """This is added to an item's vector when the item is in a user's history."""
         means = with_data(facts, 1 / facts.sum(axis=0)[facts.indices]).T.tocsr()
         self.entities = nn.Parameter(weighted_sums(means, start))
         degrees = np.diff(facts.indptr)[row_numbers(facts)]
         self._facts = with_data(facts, _ENTITY_WEIGHT * degrees**-0.5)
 
     def forward(self, items: NDArray[np.integer]) -> tuple[Tensor, Tensor]:
-        """Some distinct items as users' neighbours, and as candidates."""
-        pooled, facts = _rows(self.own, items), self._facts[items]
+        """The history vectors and candidate vectors of some distinct items, each [items, dim]."""
+        pooled, facts = _rows(self.items, items), self._facts[items]
         if self._facts.nnz:
             used = Renumbering(facts.shape[1], facts.indices)
             pooled = pooled + pool(used.columns(facts), _rows(self.entities, used.ids))
@@ -43,7 +43,7 @@ class ItemEncoder(nn.Module):
         return history, normalize(pooled, _POWER)
 
     def nodes(self) -> Tensor:
-        return torch.cat([self.own, self.entities])
+        return torch.cat([self.items, self.entities])
 
     def neighbours(self, vectors: Tensor) -> Ragged:
         """Each item and its entities, with their weights in its vector."""
@@ -53,9 +53,8 @@ class ItemEncoder(nn.Module):
         factors = lengths.clip(min=1e-3) ** (-_POWER / (1 - _POWER))
         owners = np.concatenate([items, row_numbers(facts)])
         members = np.concatenate([items, facts.indices + len(items)])
-        weights = (
-            np.concatenate([np.ones(len(items)), facts.data]) * (factors * (lengths > 0))[owners]
-        )
+        factors *= lengths > 0
+        weights = np.concatenate([np.ones(len(items)), facts.data]) * factors[owners]
         return Ragged.group(owners, members, weights, len(items)).take(items, 1 + _LISTED_ENTITIES)
 
 

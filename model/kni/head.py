@@ -1,4 +1,4 @@
-"""The user side: attention over their liked items, and nothing of their own."""
+"""The user side: attention over their liked items, with no user embedding."""
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from ..nn.pooling import pooled
 _SPARE_SLOTS = 64
 
 
-class Head(nn.Module):
+class KniHead(nn.Module):
     """query = length(degree) · unit(Σ rank^-recency · neighbour)."""
 
     log_length: Tensor
@@ -20,17 +20,18 @@ class Head(nn.Module):
     def __init__(self, temperature: float, max_neighbours: int) -> None:
         super().__init__()
         self._temperature = temperature
-        self._slots = max_neighbours + _SPARE_SLOTS
+        self.max_neighbours = max_neighbours
         self.calibration = Calibration()
         self.register_buffer("log_length", torch.zeros(2, dtype=torch.float64))
         self.register_buffer("recency", torch.zeros(()))
 
     def rank_weights(self) -> Tensor:
-        """The weight of a user's latest like, of the one before, and so on."""
-        return torch.arange(1, self._slots + 1, device=self.recency.device) ** -self.recency
+        """[slots]: the weight of a user's latest like, of the one before, and so on."""
+        slots = self.max_neighbours + _SPARE_SLOTS
+        return torch.arange(1, slots + 1, device=self.recency.device) ** -self.recency
 
     def length(self, degree: Tensor) -> Tensor:
-        """How much taste counts against the bias, for a user with so many likes."""
+        """[users]: the query's length, which weighs personal preference against the bias."""
         return degree_line(self.log_length, degree).exp() / self._temperature
 
     def forward(self, neighbours: Tensor, mask: Tensor, degree: Tensor) -> UserEncoding:

@@ -20,13 +20,13 @@ from .settings import KniSettings
 _USERS_PER_GROUP = 256
 _MIN_STEPS = 4
 _HEAVY_USER_DAMPING = 0.3
-_RULED_OUT = -50.0
+_MASKED_LOGIT = -50.0
 
 
 def stratified_draws(
     cumulative: NDArray[np.float64], shape: tuple[int, int], rng: np.random.Generator
 ) -> NDArray[np.intp]:
-    """Rows of draws from a distribution, each spread evenly over it."""
+    """Draw indices of `shape` from cumulative weights, with each row spread evenly over them."""
     points = (np.arange(shape[1]) + rng.random(shape)) / shape[1]
     return np.searchsorted(cumulative, points * cumulative[-1], "right")
 
@@ -34,7 +34,6 @@ def stratified_draws(
 class Objective:
     def __init__(self, graph: Graph, settings: KniSettings) -> None:
         self._settings = settings
-        self._temperature = settings.temperature
         self._likes = matrix(graph.likes, graph.items)
         self._skips = matrix(graph.skips, graph.items)
         self._users = np.flatnonzero(graph.likes.lengths > 1)
@@ -42,11 +41,11 @@ class Objective:
         self._bias = (POPULARITY_WEIGHT * np.log1p(clicks)).astype(np.float32)
         self._log_odds = np.subtract(*np.log1p(graph.outcomes)).astype(np.float32)
         chances = np.sqrt(1 + clicks)
-        # An item that nobody likes yet is never drawn: as only ever a rival, it would be pushed
-        # away from just the users whom its attributes suit.
+        # An item that nobody likes yet is never drawn: it would only ever be a negative, and
+        # so be pushed away from the very users whom its attributes suit.
         self._cumulative = (chances * (clicks > 0)).cumsum()
         chances /= self._cumulative[-1]
-        # Less the log of how often an item is drawn, so that the sample stands for the catalogue.
+        # Subtracting the log of each item's sampling rate corrects for the sampling (logQ).
         self._drawn_bias = (self._bias - np.log(settings.negatives * chances)).astype(np.float32)
 
     def epoch(
@@ -54,15 +53,15 @@ class Objective:
     ) -> Iterator[Tensor]:
         work = self._likes.nnz + self._skips.nnz / 4
         steps = min(max(round(work / self._settings.batch_likes), _MIN_STEPS), len(self._users))
-        order, own_rng = rng.permutation(self._users), rng.spawn(shard.count)[shard.rank]
+        order, local_rng = rng.permutation(self._users), shard.local(rng)
         for batch in np.array_split(order, steps):
-            yield self._loss(encoder, shard.of(batch), own_rng)
+            yield self._loss(encoder, shard.of(batch), local_rng)
 
     def _loss(
         self, encoder: ItemEncoder, users: NDArray[np.intp], rng: np.random.Generator
     ) -> Tensor:
         def tensor(array: NDArray[np.generic]) -> Tensor:
-            return torch.as_tensor(array, device=encoder.own.device)
+            return torch.as_tensor(array, device=encoder.items.device)
 
         settings, likes, skips = self._settings, self._likes[users], self._skips[users]
         groups = math.ceil(len(users) / _USERS_PER_GROUP)
@@ -76,33 +75,30 @@ class Objective:
         weights = (rng.random(likes.nnz) > settings.dropout).astype(np.float32)
         context = with_data(local, weights)
         pooled = pool(context, history)
-        scales = 1 / (self._temperature * pooled.norm(dim=1).clamp(min=1e-3))
+        scales = 1 / (settings.temperature * pooled.norm(dim=1).clamp(min=1e-3))
         queries = pooled * scales[:, None]
-        own_terms = torch.linalg.vecdot(history, vectors).index_select(0, tensor(local.indices))
-        own_terms = own_terms * scales.index_select(0, owners) * tensor(weights)
-        targets = dots(local, queries, vectors) - own_terms
+        self_terms = torch.linalg.vecdot(history, vectors).index_select(0, tensor(local.indices))
+        self_terms = self_terms * scales.index_select(0, owners) * tensor(weights)
+        targets = dots(local, queries, vectors) - self_terms
 
-        def shortfall(negatives: Tensor, bias: NDArray[np.float32]) -> Tensor:
-            """-log of each target's share, beside its user's sum of exponentiated negatives."""
-            margins = (
-                targets + tensor(bias[likes.indices]) - negatives.log().index_select(0, owners)
-            )
-            return functional.softplus(-margins)
+        def softmax_loss(negatives: Tensor, bias: NDArray[np.float32]) -> Tensor:
+            """The softmax loss of each like, given each user's sum of exp(negative's logit)."""
+            logits = targets + tensor(bias[likes.indices])
+            return functional.softplus(negatives.log().index_select(0, owners) - logits)
 
-        losses = shortfall(self._sampled_rivals(queries, vectors, local, drawn, used), self._bias)
+        losses = softmax_loss(self._negative_sums(queries, vectors, local, drawn, used), self._bias)
         if skips.nnz:
-            shown = dots(used.columns(skips), queries, vectors) + tensor(
-                self._log_odds[skips.indices]
-            )
+            shown = dots(used.columns(skips), queries, vectors)
+            shown = shown + tensor(self._log_odds[skips.indices])
             negatives = queries.new_full((len(users),), 1e-20)
             negatives = negatives.index_add(0, tensor(row_numbers(skips)), shown.exp())
-            losses = losses + settings.skip_weight * shortfall(negatives, self._log_odds)
+            losses = losses + settings.skip_weight * softmax_loss(negatives, self._log_odds)
 
         has_context = context.sum(axis=1)[rows] > weights
         shares = has_context * np.diff(likes.indptr)[rows] ** -_HEAVY_USER_DAMPING
         return losses @ tensor((shares / max(shares.sum(), 1e-9)).astype(np.float32))
 
-    def _sampled_rivals(
+    def _negative_sums(
         self,
         queries: Tensor,
         vectors: Tensor,
@@ -110,16 +106,14 @@ class Objective:
         drawn: NDArray[np.intp],
         used: Renumbering,
     ) -> Tensor:
-        """Each group of users shares one sample, so that scoring it is one small product."""
-        device, places = queries.device, used.places[drawn]
-        samples = vectors.index_select(0, torch.as_tensor(places.ravel(), device=device))
+        """[users]: Σ exp(logit) of negative samples, which a group shares to save work."""
+        places = used.places[drawn]
+        samples = vectors.index_select(0, torch.as_tensor(places.ravel(), device=queries.device))
         parts = zip(queries.split(_USERS_PER_GROUP), samples.split(drawn.shape[1]), strict=True)
         sums: list[Tensor] = []
-        for group, (own_queries, sample) in enumerate(parts):
+        for group, (group_queries, sample) in enumerate(parts):
             first = group * _USERS_PER_GROUP
             liked = likes[first : first + _USERS_PER_GROUP][:, places[group]].toarray()
-            bias = torch.as_tensor(
-                self._drawn_bias[drawn[group]] + _RULED_OUT * liked, device=device
-            )
-            sums.append(torch.addmm(bias, own_queries, sample.T).exp().sum(dim=1))
+            bias = queries.new_tensor(self._drawn_bias[drawn[group]] + _MASKED_LOGIT * liked)
+            sums.append(torch.addmm(bias, group_queries, sample.T).exp().sum(dim=1))
         return torch.cat(sums)

@@ -10,14 +10,14 @@ from ..data.graph import Graph
 
 
 class KniSettings(ModelSettings):
-    epochs: int = Field(default=12, ge=1, description="The most passes over the data.")
-    patience: int = Field(default=3, ge=1, description="Stop after this many with no gain.")
-    tolerance: float = Field(default=0.03, ge=0, lt=1, description="A fall that is only noise.")
+    epochs: int = Field(default=12, ge=1)
+    patience: int = Field(default=3, ge=1)
+    tolerance: float = Field(default=0.03, ge=0, lt=1)
     learning_rate: float = Field(default=0.35, gt=0)
-    dropout: float = Field(default=0.25, ge=0, lt=1, description="Of a user's likes, each step.")
-    temperature: float = Field(default=0.18, ge=0.05, description="Of the softmax.")
-    negatives: int = Field(default=512, ge=1, description="Sampled for each group of users.")
-    skip_weight: float = Field(default=0.5, ge=0, description="Of the loss on rows labelled 0.")
+    dropout: float = Field(default=0.25, ge=0, lt=1, description="The share of likes dropped.")
+    temperature: float = Field(default=0.18, ge=0.05, description="The softmax temperature.")
+    negatives: int = Field(default=512, ge=1, description="Negative samples per group of users.")
+    skip_weight: float = Field(default=0.5, ge=0, description="Weighs the loss on rows labelled 0.")
     friends: bool = Field(default=True, description="Use --social. By default, if it helps.")
     batch_likes: int = Field(default=64_000, ge=1, description="Likes in each step.")
 
@@ -38,9 +38,9 @@ class KniSettings(ModelSettings):
         by_data = {
             # Width pays where there is data to fill it, and costs most on large catalogues.
             "dim": 256 if likes >= 100_000 >= graph.items else 128,
-            # More data bears a sharper softmax.
+            # More data supports a sharper softmax.
             "temperature": float(np.clip(0.18 * (likes / 1e5) ** -0.17, 0.1, 0.35)),
             "skip_weight": 6.0 if graph.has_impressions else 0.5,
         }
-        open_to_it = by_data.keys() - self.model_fields_set
-        return self.model_copy(update={name: by_data[name] for name in open_to_it})
+        unset = by_data.keys() - self.model_fields_set
+        return self.model_copy(update={name: by_data[name] for name in unset})

@@ -2,18 +2,18 @@
 
 from torch import Tensor
 
-_NEVER = 1e9
+_MASK_PENALTY = 1e9
 
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
     """A softmax over the last axis that gives padding no weight."""
-    return (logits + (mask - 1) * _NEVER).softmax(dim=-1)
+    return (logits + (mask - 1) * _MASK_PENALTY).softmax(dim=-1)
 
 
 def pooled(neighbours: Tensor, weights: Tensor) -> Tensor:
-    """[n, slots, dim] and [n, slots] to [n, dim]."""
+    """Sum neighbours [n, slots, dim] by weights [n, slots], giving [n, dim]."""
     return (weights.unsqueeze(1) @ neighbours).squeeze(1)
 
 
 def mean(neighbours: Tensor, mask: Tensor) -> Tensor:
-    return pooled(neighbours, mask / mask.sum(dim=1, keepdim=True))
+    return pooled(neighbours, mask / mask.sum(dim=1, keepdim=True).clamp(min=1))

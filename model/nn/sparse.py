@@ -39,15 +39,13 @@ def weighted_sums(sparse: csr_array, table: Tensor, weights: Tensor | None = Non
         table.detach(),
         torch.as_tensor(sparse.indptr, device=device),
         mode="sum",
-        per_sample_weights=torch.as_tensor(sparse.data, device=device)
-        if weights is None
-        else weights,
+        per_sample_weights=torch.as_tensor(sparse.data if weights is None else weights).to(device),
         include_last_offset=True,
     )
 
 
 def pool(sparse: csr_array, table: Tensor) -> Tensor:
-    """sparse @ table."""
+    """Multiply sparse [rows, nodes] by table [nodes, dim], with a gradient for the table."""
     return _Pool.apply(sparse, table)  # pyright: ignore[reportReturnType]
 
 
@@ -57,7 +55,7 @@ def dots(pattern: csr_array, left: Tensor, right: Tensor) -> Tensor:
 
 
 def normalize(rows: Tensor, power: float = 1.0) -> Tensor:
-    """Each row over its length to a power: 1 gives unit rows. A row of zeros stays so."""
+    """Divide each row by its length to a power, where 1 gives unit rows. Zero rows stay zero."""
     return _Normalize.apply(rows, power)  # pyright: ignore[reportReturnType]
 
 
@@ -108,11 +106,8 @@ class _Normalize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, power: float) -> Tensor:
         lengths = rows.norm(dim=1, keepdim=True)
-        ctx.rows, ctx.inverse, ctx.power = (
-            rows.detach(),
-            (1 / lengths).where(lengths > 1e-6, 0),
-            power,
-        )
+        ctx.rows, ctx.power = rows.detach(), power
+        ctx.inverse = (1 / lengths).where(lengths > 1e-6, 0)
         return rows * ctx.inverse**power
 
     @staticmethod

@@ -1,7 +1,7 @@
 """Graph layers (the paper's Eq. 15-20).
 
 Each maps nodes [n, dim], their neighbours [n, slots, dim] and a mask [n, slots] to new embeddings.
-A node is one of its own neighbours.
+A node is one of its node neighbours.
 """
 
 from typing import Literal
@@ -18,8 +18,8 @@ EncoderName = Literal["none", "light", "gcn", "sage", "gat"]
 class Light(nn.Module):
     """Propagation with no weights and no activation."""
 
-    def forward(self, own: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
-        return (own + mean(neighbours, mask)) / 2
+    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+        return (node + mean(neighbours, mask)) / 2
 
 
 class Gcn(nn.Module):
@@ -27,7 +27,7 @@ class Gcn(nn.Module):
         super().__init__()
         self.update = nn.Sequential(nn.Linear(dim, dim), activation)
 
-    def forward(self, own: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
         return self.update(mean(neighbours, mask))
 
 
@@ -36,8 +36,8 @@ class Sage(nn.Module):
         super().__init__()
         self.update = nn.Sequential(nn.Linear(2 * dim, dim), activation)
 
-    def forward(self, own: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
-        return self.update(torch.cat([own, mean(neighbours, mask)], dim=1))
+    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+        return self.update(torch.cat([node, mean(neighbours, mask)], dim=1))
 
 
 class Gat(nn.Module):
@@ -45,13 +45,13 @@ class Gat(nn.Module):
 
     def __init__(self, dim: int, activation: nn.Module, heads: int) -> None:
         super().__init__()
-        self.own_attention = nn.Linear(dim, heads)
+        self.node_attention = nn.Linear(dim, heads)
         self.neighbour_attention = nn.Linear(dim, heads, bias=False)
         self.updates = nn.ModuleList(nn.Linear(dim, dim // heads) for _ in range(heads))
         self.activation = activation
 
-    def forward(self, own: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
-        logits = self.own_attention(own)[:, None] + self.neighbour_attention(neighbours)
+    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+        logits = self.node_attention(node)[:, None] + self.neighbour_attention(neighbours)
         logits = functional.leaky_relu(logits, 0.2)
         # The weights add up to 1, so pooling first is the same as transforming each neighbour.
         outputs = [

@@ -41,10 +41,10 @@ class Attention(Average):
         self.item_attention = nn.Parameter(torch.zeros(dim))
 
     def user_weights(self, nodes: Tensor, mask: Tensor) -> Tensor:
-        return _attend(nodes, mask, self.user_attention)
+        return masked_softmax((nodes * self.user_attention).sum(dim=2), mask)
 
     def item_weights(self, nodes: Tensor, mask: Tensor) -> Tensor:
-        return _attend(nodes, mask, self.item_attention)
+        return masked_softmax((nodes * self.item_attention).sum(dim=2), mask)
 
 
 class Dot(nn.Module):
@@ -60,7 +60,7 @@ class Dot(nn.Module):
     def terms(
         self, users: Tensor, user_mask: Tensor, items: Tensor, item_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """A and Z."""
+        """Returns A and Z, each [n, user slots, item slots]."""
         products = users @ items.transpose(1, 2)
         mask = user_mask.unsqueeze(2) * item_mask.unsqueeze(1)
         logits = self.pair_logits(users, items, products) / self.temperature
@@ -93,7 +93,3 @@ def interaction(name: HeadName, dim: int, temperature: float) -> Average | Dot:
             return Dot(temperature)
         case "tanh":
             return Tanh(dim, temperature)
-
-
-def _attend(nodes: Tensor, mask: Tensor, attention: Tensor) -> Tensor:
-    return masked_softmax((nodes * attention).sum(dim=2), mask)

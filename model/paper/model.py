@@ -10,29 +10,31 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..base import Model, ModelSettings, Reranked, Shard, Tables, UserEncoding
+from ..base import Reranked, Shard, Tables, UserEncoding
 from ..calibration import Calibration
 from ..data.graph import Graph
 from ..data.ragged import Ragged
+from ..embedding_model import EmbeddingModel, EmbeddingSettings
 from ..nn.pooling import pooled
 from .encoders import EncoderName, layers
 from .heads import Average, Dot, HeadName, interaction
 
 _NODES_PER_STEP = 4096
-_TANH_RECIPE = {"sampled_neighbours": 32, "temperature": 1.0, "l2": 1e-7}
+_TANH_DEFAULTS = {"sampled_neighbours": 32, "temperature": 1.0, "l2": 1e-7}
 
 
-class PaperSettings(ModelSettings):
-    """The authors' recipe for C-Book; with the tanh head, theirs for Movie-1M."""
+class PaperSettings(EmbeddingSettings):
+    """The defaults are the authors' for C-Book, or with the tanh head, theirs for Movie-1M."""
 
-    epochs: int = Field(default=60, ge=1, description="The most passes over the data.")
-    patience: int = Field(default=10, ge=1, description="Stop after this many with no gain.")
+    dim: int = Field(default=128, ge=2, le=2048)
+    epochs: int = Field(default=60, ge=1)
+    patience: int = Field(default=10, ge=1)
     encoder: EncoderName = "none"
     hops: int = Field(default=1, ge=1, le=8, description="The encoder's layers.")
     attention_heads: int = Field(default=4, ge=1, description="For the gat encoder.")
     head: HeadName = "dot"
-    sampled_neighbours: int = Field(default=4, ge=1, description="Of each node, in training.")
-    max_neighbours: int = Field(default=32, ge=1, le=256, description="Of each node, in serving.")
+    sampled_neighbours: int = Field(default=4, ge=1, description="Per node, in training.")
+    max_neighbours: int = Field(default=32, ge=1, le=256, description="Per node, in serving.")
     temperature: float = Field(default=10.0, gt=0)
     dropout: float = Field(default=0.5, ge=0, lt=1)
     l2: float = Field(default=1e-5, ge=0)
@@ -48,8 +50,8 @@ class PaperSettings(ModelSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _recipe_of_head(cls, given: dict[str, Any]) -> dict[str, Any]:
-        return _TANH_RECIPE | given if given.get("head") == "tanh" else given
+    def _defaults_of_head(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return _TANH_DEFAULTS | given if given.get("head") == "tanh" else given
 
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> Self:
@@ -62,14 +64,13 @@ class PaperSettings(ModelSettings):
         return 1 if self.encoder == "none" else 1 + self.hops
 
 
-class PaperKni(Model[PaperSettings]):
+class PaperKni(EmbeddingModel[PaperSettings]):
     Settings = PaperSettings
-    stops_on = "auc"
 
     def __init__(self, graph: Graph, settings: PaperSettings) -> None:
         super().__init__(graph, settings)
-        dim = settings.dim
-        self._adjacency = _adjacency(graph, settings.seed)
+        dim, self.stops_on = settings.dim, "auc"
+        self._adjacency = _adjacency(graph, settings)
         self.embeddings = nn.Parameter(torch.empty(len(self._adjacency), dim))
         nn.init.xavier_uniform_(self.embeddings)
         self.layers = layers(settings.encoder, settings.hops, dim, settings.attention_heads)
@@ -83,11 +84,7 @@ class PaperKni(Model[PaperSettings]):
         else:
             self.head = _PooledHead(self.interaction, self.calibration)
 
-    def optimizer(self) -> torch.optim.Optimizer:
-        rate, l2 = self.settings.learning_rate, self.settings.l2
-        return torch.optim.Adam(self.parameters(), rate, weight_decay=l2, fused=True)
-
-    def losses(self, epoch: int, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
+    def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         settings, rows = self.settings, self.graph.with_negatives(self.graph.rows, rng)
         order = rng.permutation(len(rows))
         for start in range(0, len(rows), settings.batch_size):
@@ -108,9 +105,7 @@ class PaperKni(Model[PaperSettings]):
             )
 
     def tables(self, graph: Graph) -> Tables:
-        adjacency = (
-            self._adjacency if graph is self.graph else _adjacency(graph, self.settings.seed)
-        )
+        adjacency = self._adjacency if graph is self.graph else _adjacency(graph, self.settings)
         nodes = self.embeddings.detach()
         for layer in self.layers:
             parts = self._neighbourhoods(nodes, adjacency, len(adjacency))
@@ -179,13 +174,12 @@ class _PooledHead(nn.Module):
 
     def __init__(self, pooling: Average, calibration: Calibration) -> None:
         super().__init__()
-        self.pooling = pooling
-        self.calibration = calibration
+        self.pooling, self.calibration = pooling, calibration
 
     def forward(
         self, user_embedding: Tensor, neighbours: Tensor, mask: Tensor, degree: Tensor
     ) -> UserEncoding:
-        nodes, mask = _with_user(user_embedding, neighbours, mask)
+        nodes, mask = with_user(user_embedding, neighbours, mask)
         weights = self.pooling.user_weights(nodes.double(), mask.double())
         query = pooled(nodes.double(), weights).float()
         return UserEncoding(query, weights[:, 1:].float(), *self.calibration(degree))
@@ -194,9 +188,7 @@ class _PooledHead(nn.Module):
 class PairwiseHead(nn.Module):
     def __init__(self, pairs: Dot, centred: _Centred, calibration: Calibration) -> None:
         super().__init__()
-        self.pairs = pairs
-        self.centred = centred
-        self.calibration = calibration
+        self.pairs, self.centred, self.calibration = pairs, centred, calibration
 
     def forward(
         self,
@@ -207,41 +199,35 @@ class PairwiseHead(nn.Module):
         item_neighbours: Tensor,
         item_mask: Tensor,
     ) -> Reranked:
-        weights, products = self.terms(user_embedding, neighbours, mask, item_neighbours, item_mask)
+        users, mask = with_user(user_embedding, neighbours, mask)
+        weights, products = self.terms(users, mask, item_neighbours, item_mask)
         scale, offset = self.calibration(degree)
         contributions = scale[:, None, None] * weights * products
         return Reranked(contributions.sum(dim=(1, 2)) + offset, contributions)
 
     def terms(
-        self,
-        user_embedding: Tensor,
-        neighbours: Tensor,
-        mask: Tensor,
-        items: Tensor,
-        item_mask: Tensor,
+        self, users: Tensor, mask: Tensor, items: Tensor, item_mask: Tensor
     ) -> tuple[Tensor, Tensor]:
         """A and Z over whole neighbourhoods, with each pair weighted as training samples it."""
-        users, mask = _with_user(user_embedding, neighbours, mask)
         weights, products = self.pairs.terms(users, mask, items, item_mask)
         weights = weights * self.centred.user_weights(users, mask).unsqueeze(2)
         weights = weights * self.centred.item_weights(items, item_mask).unsqueeze(1)
         return weights / weights.sum(dim=(1, 2), keepdim=True), products
 
 
-def _with_user(user_embedding: Tensor, neighbours: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+def with_user(user_embedding: Tensor, neighbours: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Put each user first in their neighbourhood, unless they came after training."""
     embedded = (user_embedding.abs().sum(dim=1, keepdim=True) > 0).float()
-    return torch.cat([user_embedding.unsqueeze(1), neighbours], dim=1), torch.cat(
-        [embedded, mask], dim=1
-    )
+    nodes = torch.cat([user_embedding.unsqueeze(1), neighbours], dim=1)
+    return nodes, torch.cat([embedded, mask], dim=1)
 
 
-def _adjacency(graph: Graph, seed: int) -> Ragged:
+def _adjacency(graph: Graph, settings: PaperSettings) -> Ragged:
     """Each node, then its neighbours in random order, so that a cap keeps a fair sample."""
     users, items = graph.likes.owners() + graph.first_user, graph.likes.members
     owners = np.concatenate([users, items, graph.links.owners()])
     members = np.concatenate([items, users, graph.links.members])
-    order = np.random.default_rng(seed).permutation(len(owners))
+    order = np.random.default_rng(settings.seed).permutation(len(owners))
     nodes = np.arange(graph.first_user + graph.users)
     members = np.concatenate([nodes, members[order]])
     return Ragged.group(np.concatenate([nodes, owners[order]]), members, members, len(nodes))

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from ..base import Logit
 from ..calibration import Calibration
-from ..embedding_model import presence
+from ..embedding_model import padding_mask
 from ..nn.pooling import masked_softmax
 from ..two_stage import Retriever
 
@@ -20,10 +20,10 @@ _SEQUENCE_WEIGHT = 0.25
 class Side(NamedTuple):
     """A user or an item, with the nodes around it."""
 
-    own: Tensor
+    embedding: Tensor
     """[..., dim]"""
     around: Tensor
-    """[..., hops, slices, neighbours, dim]: the latest slice first, and zeros for nobody."""
+    """[..., hops, slices, neighbours, dim]: the latest slice first, and zeros for padding."""
 
 
 class CoAttention(nn.Module):
@@ -37,7 +37,7 @@ class CoAttention(nn.Module):
     def forward(self, neighbours: Tensor, other: Tensor) -> Tensor:
         of_neighbour, of_other = (self.a @ self.w).unbind()
         logits = neighbours @ of_neighbour + (other @ of_other).unsqueeze(-1)
-        alpha = masked_softmax(functional.leaky_relu(logits, 0.2), presence(neighbours))
+        alpha = masked_softmax(functional.leaky_relu(logits, 0.2), padding_mask(neighbours))
         return (alpha.unsqueeze(-1) * neighbours).sum(dim=-2)
 
 
@@ -54,7 +54,7 @@ class DualSequence(nn.Module):
         )
 
     def forward(self, user: Side, item: Side) -> Tensor:
-        u, v = user.own.unsqueeze(-2), item.own.unsqueeze(-2)
+        u, v = user.embedding.unsqueeze(-2), item.embedding.unsqueeze(-2)
         u_t, v_t = u, v
         for hop in range(HOPS):
             u_t, v_t = (
@@ -64,7 +64,7 @@ class DualSequence(nn.Module):
         h_u, h_v = self._states(self.user_gru, u_t), self._states(self.item_gru, v_t)
         beta = self.relation(torch.cat([h_u * h_v, (u * v).expand_as(h_u)], dim=-1)).softmax(-2)
         r_u, r_v = (beta * h_u).sum(dim=-2), (beta * h_v).sum(dim=-2)
-        return (user.own * item.own + _SEQUENCE_WEIGHT * r_u * r_v).sum(dim=-1)
+        return (user.embedding * item.embedding + _SEQUENCE_WEIGHT * r_u * r_v).sum(dim=-1)
 
     def _states(self, gru: nn.GRUCell, slices: Tensor) -> Tensor:
         """The state after each slice, going from the oldest to the latest."""
@@ -78,9 +78,9 @@ class DualSequence(nn.Module):
 class ScoreReranker(nn.Module):
     """Unpacks what the service holds.
 
-    A history vector is an item and one of its fans, which are the user's two hops. An item's row
-    is its embedding, its bias and its `Side.around`. The user's u is the first stage's query,
-    which a user who came after training has too.
+    A history vector is an item and one user who likes it, which are the user's two hops. An
+    item's row is its embedding, its bias and its `Side.around`. The user's u is the first stage's
+    query, which a user who came after training has too.
     """
 
     def __init__(self, dim: int, slices: int, slice_size: int) -> None:

@@ -12,10 +12,10 @@ from ..progress import Progress
 from ..read.parsed import Interactions
 from .metrics import click_metrics, ranking_metrics
 
-_ROWS_PER_QUESTION = 10_000
+_ROWS_PER_REQUEST = 10_000
 _USERS_PER_BATCH = 256
 _SAMPLE = 200
-_WHOLE = 1 << 30
+_NO_LIMIT = 1 << 30
 
 
 def evaluate(
@@ -39,21 +39,25 @@ def evaluate(
     return metrics
 
 
+def _ids(rows: Interactions, chosen: NDArray[np.integer | np.bool_]) -> list[list[str]]:
+    """The user ids and the item ids of some rows."""
+    return [[c.values[code] for code in c.codes[chosen].tolist()] for c in (rows.user, rows.item)]
+
+
 def _check_overlap(engine: Engine, rows: Interactions, progress: Progress) -> None:
     """Say how much of a sample of the rows the bundle cannot know, or knows already."""
     sample = np.linspace(0, len(rows.positive) - 1, min(len(rows.positive), _SAMPLE)).astype(int)
-    users = [rows.user.values[code] for code in rows.user.codes[sample].tolist()]
-    items = [rows.item.values[code] for code in rows.item.codes[sample].tolist()]
-    scored, *histories = engine.ask([Score(users, items), *(History(u, _WHOLE) for u in users)])
-    strangers = np.isin(users, scored["unknown_users"]).mean()
-    novelties = np.isin(items, scored["unknown_items"]).mean()
+    users, items = _ids(rows, sample)
+    scored, *histories = engine.ask([Score(users, items), *(History(u, _NO_LIMIT) for u in users)])
+    unknown_users = np.isin(users, scored["unknown_users"]).mean()
+    unknown_items = np.isin(items, scored["unknown_items"]).mean()
     pairs = zip(items, histories, strict=True)
-    seen = np.mean([item in (entry["item"] for entry in own["items"]) for item, own in pairs])
+    seen = np.mean([item in (entry["item"] for entry in reply["items"]) for item, reply in pairs])
     progress.say(
-        f"Of {len(sample):,} rows sampled, {strangers:.0%} have a user and {novelties:.0%} an item "
-        f"that the bundle does not know, and {seen:.0%} were seen in training."
+        f"Of {len(sample):,} rows sampled, {unknown_users:.0%} have a user and {unknown_items:.0%} "
+        f"an item that the bundle does not know, and {seen:.0%} were seen in training."
     )
-    if 1 in (strangers, novelties) or seen == 1:
+    if 1 in (unknown_users, unknown_items) or seen == 1:
         raise InputError("give later or held-out rows of the log that the bundle was trained on")
 
 
@@ -61,11 +65,9 @@ def _probabilities(engine: Engine, rows: Interactions, progress: Progress) -> ND
     probabilities = np.empty(len(rows.positive))
     by_user = np.argsort(rows.user.codes)
     with progress.counting("Scoring", len(by_user)) as advance:
-        for start in range(0, len(by_user), _ROWS_PER_QUESTION):
-            part = by_user[start : start + _ROWS_PER_QUESTION]
-            users = [rows.user.values[code] for code in rows.user.codes[part].tolist()]
-            items = [rows.item.values[code] for code in rows.item.codes[part].tolist()]
-            probabilities[part] = engine.ask([Score(users, items)])[0]["scores"]
+        for start in range(0, len(by_user), _ROWS_PER_REQUEST):
+            part = by_user[start : start + _ROWS_PER_REQUEST]
+            probabilities[part] = engine.ask([Score(*_ids(rows, part))])[0]["scores"]
             advance(len(part))
     return probabilities
 
@@ -74,14 +76,13 @@ def _top_n(
     engine: Engine, rows: Interactions, ks: Sequence[int], progress: Progress
 ) -> dict[str, float]:
     liked: dict[str, set[str]] = {}
-    codes = rows.user.codes[rows.positive].tolist(), rows.item.codes[rows.positive].tolist()
-    for user, item in zip(*codes, strict=True):
-        liked.setdefault(rows.user.values[user], set()).add(rows.item.values[item])
+    for user, item in zip(*_ids(rows, rows.positive), strict=True):
+        liked.setdefault(user, set()).add(item)
 
     catalogue, users = engine.loaded.catalogue, list(liked)
     depth = min(max(ks), len(catalogue))
     lists, hits = np.full((len(users), depth), -1), np.zeros((len(users), depth), bool)
-    judged = np.zeros(len(users), bool)
+    personal = np.zeros(len(users), bool)
     with progress.counting("Ranking", len(users)) as advance:
         for start in range(0, len(users), _USERS_PER_BATCH):
             batch = users[start : start + _USERS_PER_BATCH]
@@ -90,7 +91,7 @@ def _top_n(
                 items = [entry["item"] for entry in reply["items"]]
                 lists[row, : len(items)] = catalogue.positions(items)
                 hits[row, : len(items)] = [item in liked[reply["user"]] for item in items]
-                judged[row] = reply["source"] == "personal"
+                personal[row] = reply["source"] == "personal"
             advance(len(batch))
     wanted = np.array([len(liked[user]) for user in users], int)
-    return ranking_metrics(lists[judged], hits[judged], wanted[judged], len(catalogue), ks)
+    return ranking_metrics(lists[personal], hits[personal], wanted[personal], len(catalogue), ks)

@@ -4,37 +4,36 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.metrics import log_loss, roc_auc_score
 
 _CALIBRATION_BINS = 10
-_MIN_PROBABILITY = 1e-12
+
+
+def has_both_labels(clicked: NDArray[np.bool_]) -> bool:
+    return bool(clicked.any() and not clicked.all())
 
 
 def auc(scores: NDArray[np.floating], clicked: NDArray[np.bool_]) -> float:
-    """The chance that a click outscores a row without one. A tie counts half."""
-    others = np.sort(scores[~clicked])
-    own = np.sort(scores[clicked])
-    beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
-    return float(beaten.mean() / 2 / len(others))
+    return float(roc_auc_score(clicked, scores))
 
 
 def click_metrics(
     probabilities: NDArray[np.floating], clicked: NDArray[np.bool_]
 ) -> dict[str, float]:
-    """Empty unless there are rows of both kinds."""
-    if clicked.all() or not clicked.any():
+    """Both arguments are [rows]. The result is empty unless there are rows of both labels."""
+    if not has_both_labels(clicked):
         return {}
-    likelihoods = np.where(clicked, probabilities, 1 - probabilities)
     bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     return {
         "auc": auc(probabilities, clicked),
         "accuracy": float(((probabilities >= 0.5) == clicked).mean()),
-        "log_loss": float(-np.log(likelihoods.clip(min=_MIN_PROBABILITY)).mean()),
+        "log_loss": float(log_loss(clicked, probabilities)),
         "ece": float(np.abs(np.bincount(bins, probabilities - clicked)).sum() / len(clicked)),
     }
 
 
 def ndcg(hits: NDArray[np.bool_], wanted: NDArray[np.integer], k: int) -> NDArray[np.float64]:
-    """Each user's, from whether each place of their list was a hit and how many were to be had."""
+    """Each user's NDCG@k, from `hits` [users, depth] and their count of targets, `wanted`."""
     gains = 1 / np.log2(np.arange(k) + 2)
     top = hits[:, :k]
     return top @ gains[: top.shape[1]] / np.cumsum(gains)[np.minimum(wanted, k) - 1]
@@ -47,7 +46,7 @@ def ranking_metrics(
     catalogue_size: int,
     ks: Sequence[int],
 ) -> dict[str, float]:
-    """Means over users, for lists that are padded with -1. Empty if there are no users."""
+    """Average over `lists` [users, depth], padded with -1. No users give an empty result."""
     metrics: dict[str, float] = {}
     for k in ks if len(lists) else ():
         found = hits[:, :k].sum(axis=1)

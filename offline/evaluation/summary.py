@@ -22,8 +22,8 @@ class Summary:
     @property
     def rows(self) -> dict[str, list[str]]:
         return {
-            self.label(name): [f"{figures[metric]:.4f}" for metric in self.metrics]
-            for name, figures in self.manifest.metrics.items()
+            self.label(name): [f"{values[metric]:.4f}" for metric in self.metrics]
+            for name, values in self.manifest.metrics.items()
         }
 
     @property
@@ -31,9 +31,9 @@ class Summary:
         if not self.metrics:
             return ["There were too few rows to validate on, so this model is unmeasured."]
         metric = self.manifest.judged_by
-        figures = {name: own.get(metric, 0) for name, own in self.manifest.metrics.items()}
+        values = {name: found.get(metric, 0) for name, found in self.manifest.metrics.items()}
         return [
             f"The model lost: {name} ranked the held-out rows better ({metric})."
-            for name, figure in figures.items()
-            if figure > figures["model"]
+            for name, value in values.items()
+            if value > values["model"]
         ]

@@ -1,4 +1,4 @@
-"""Judges and calibrates a model on the held-out rows."""
+"""Evaluates and calibrates a model on the held-out rows."""
 
 import math
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from ...model.calibration import Calibration
 from ...model.data.graph import Graph, Rows
 from ...model.data.ragged import Ragged
 from ...model.predictor import Predictor
-from .metrics import auc, click_metrics, ndcg, ranking_metrics
+from .metrics import auc, click_metrics, has_both_labels, ndcg, ranking_metrics
 
 DEPTH = 20
-"""How long the lists that are judged are."""
+"""The length of the lists that are evaluated."""
 
 _MAX_RANKED_USERS = 2000
 _MAX_RERANKED_USERS = 500
@@ -35,21 +35,6 @@ class EvalResult:
     metrics: dict[str, float]
 
 
-class _PoolRanker(Predictor):
-    def top_among(
-        self, users: NDArray[np.integer], pool: NDArray[np.integer], k: int
-    ) -> NDArray[np.int64]:
-        """Each user's best unseen items of the pool, by the first stage alone."""
-        tensor, seen = self.model.tensor, self.graph.seen.take(users)
-        seen = seen.where(np.isin(seen.members, pool))
-        items = tensor(pool)
-        scores = torch.addmm(
-            self.bias[items], self.encode_users(users)[0], self.tables.vectors[items].T
-        )
-        scores[tensor(seen.owners()), tensor(np.searchsorted(pool, seen.members))] = -torch.inf
-        return items[scores.topk(k).indices].cpu().numpy()
-
-
 class Validation:
     def __init__(self, graph: Graph, held_out: Rows, seed: int, *, two_stages: bool) -> None:
         rng = np.random.default_rng(seed)
@@ -57,37 +42,35 @@ class Validation:
         self.sampled_negatives = not held_out.has_negatives
         if self.sampled_negatives:
             held_out = graph.with_negatives(held_out, rng)
-        self._everyone = held_out[rng.permutation(len(held_out))[:_MAX_SCORED_ROWS]]
-        self.rows = graph.personal(self._everyone)
-        """The rows whose click probability is judged."""
+        self._all_rows = held_out[rng.permutation(len(held_out))[:_MAX_SCORED_ROWS]]
+        self.rows = graph.personal(self._all_rows)
+        """The rows whose click probability is evaluated."""
 
         liked = graph.fresh_likes(held_out)
         self._targets = Ragged.of_pairs(liked.users, liked.items, graph.users)
-        most = _MAX_RERANKED_USERS if two_stages else _MAX_RANKED_USERS
-        self.users = rng.permutation(np.flatnonzero(self._targets.lengths))[:most]
-        """The users whose lists are judged."""
+        limit = _MAX_RERANKED_USERS if two_stages else _MAX_RANKED_USERS
+        self.users = rng.permutation(np.flatnonzero(self._targets.lengths))[:limit]
+        """The users whose lists are evaluated."""
         self.wanted = self._targets.lengths[self.users]
 
     @torch.no_grad()
-    def progress(self, model: AnyModel) -> float | None:
-        """The figure that early stopping follows, if the rows allow it."""
-        predictor = _PoolRanker(model, self.graph)
+    def stopping_metric(self, model: AnyModel) -> float | None:
+        """The metric that early stopping follows, or None if there are too few rows."""
+        predictor, rows = Predictor(model, self.graph), self.rows
         if model.stops_on == "auc":
-            if self.rows.clicked.all() or not self.rows.clicked.any():
+            if not has_both_labels(rows.clicked):
                 return None
-            return auc(predictor.logits(self.rows.users, self.rows.items), self.rows.clicked)
+            return auc(predictor.logits(rows.users, rows.items), rows.clicked)
         if not len(self.users):
             return None
         # A large catalogue would cost more to rank after each epoch than to train on.
-        if self.graph.items > 2 * _MAX_RANKED_EACH_EPOCH and not model.reranker:
-            lists = predictor.top_among(self.users, self._pool, 10)
-        else:
-            lists = predictor.top(self.users, 10)
+        large = self.graph.items > 2 * _MAX_RANKED_EACH_EPOCH and not model.reranker
+        lists = predictor.top(self.users, 10, pool=self._pool if large else None)
         return float(ndcg(self.hits(lists), self.wanted, 10).mean())
 
     @cached_property
     def _pool(self) -> NDArray[np.intp]:
-        """The items that the judged users went on to like, and the most clicked as rivals."""
+        """The items that the evaluated users went on to like, and the most clicked as negatives."""
         half = _MAX_RANKED_EACH_EPOCH // 2
         wanted = self._targets.take(self.users).members[:half]
         return np.union1d(wanted, np.argsort(-self.graph.clicks(), kind="stable")[:half])
@@ -98,10 +81,6 @@ class Validation:
         scores = predictor.logits(rows.users, rows.items)
         calibration.fit(scores, self.graph.likes.lengths[rows.users], rows.clicked)
 
-    def calibrate_popularity(self, trend: Trend) -> tuple[float, float]:
-        """The scale and offset that turn popularity into a click logit."""
-        return self._fit_scale(trend.popularity(self.graph))
-
     def evaluate(self, predictor: Predictor) -> EvalResult:
         logits = predictor.logits(self.rows.users, self.rows.items)
         return self._result(predictor.top(self.users, DEPTH), logits)
@@ -111,15 +90,16 @@ class Validation:
         seen = self.graph.seen.take(self.users)
         best = np.argsort(-popularity, kind="stable")
         lists = np.full((len(self.users), DEPTH), -1)
-        for row, own in enumerate(np.split(seen.members, seen.starts[1:-1])[: len(self.users)]):
-            unseen = np.setdiff1d(best[: DEPTH + len(own)], own, assume_unique=True)[:DEPTH]
+        for row, items in enumerate(np.split(seen.members, seen.starts[1:-1])[: len(self.users)]):
+            unseen = np.setdiff1d(best[: DEPTH + len(items)], items, assume_unique=True)[:DEPTH]
             lists[row, : len(unseen)] = unseen
-        scale, offset = self._fit_scale(popularity)
+        scale, offset = self.calibrate_popularity(popularity)
         return self._result(lists, scale * popularity[self.rows.items] + offset)
 
-    def _fit_scale(self, by_item: NDArray[np.floating]) -> tuple[float, float]:
-        rows, calibration = self._everyone, Calibration()
-        calibration.fit(by_item[rows.items], np.ones(len(rows), int), rows.clicked)
+    def calibrate_popularity(self, popularity: NDArray[np.floating]) -> tuple[float, float]:
+        """Fit the scale and offset that turn popularity, [items], into a click logit."""
+        rows, calibration = self._all_rows, Calibration()
+        calibration.fit(popularity[rows.items], np.ones(len(rows), int), rows.clicked)
         scale, offset = calibration(torch.ones(1))
         return float(scale), float(offset)
 

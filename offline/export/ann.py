@@ -13,7 +13,7 @@ EXACT_UP_TO = 100_000
 """Catalogues of this many items or fewer never get an index."""
 
 _USERS = 500
-# Above the 0.99 that is promised, to allow for the sample.
+# This is above the promised 0.99, to allow for sampling error.
 _MIN_RECALL = 0.995
 _PROBES = (4, 8, 16, 32, 64, 128)
 

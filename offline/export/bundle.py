@@ -1,6 +1,5 @@
 """Turns a trained model into the parts of a bundle."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -33,8 +32,6 @@ _CHECKED_USERS = 32
 def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None = None) -> Bundle:
     """Export on the whole graph, so that the rows that training held out are served too."""
     graph, model = corpus.graph, trained.model
-    if graph is not model.graph:
-        model.refit(graph, trained.curve.best + 1)
     predictor = Predictor(model, graph)
     index, indexing = index_for(predictor) or (None, None)
     manifest = Manifest(
@@ -49,27 +46,26 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         },
         settings=model.settings.model_dump(),
         metrics={name: result.metrics for name, result in trained.results.items()},
-        judged_by=graph.judged_by,
+        judged_by=graph.main_metric,
         serving=_serving(corpus, predictor, trained.popular),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),
         explanation=model.explanation,
         index=indexing,
     )
-    report = render_report(manifest, trained.curve, trained.validation, trained.results, predictor)
     bundle = Bundle.write(
         out,
         manifest,
-        replace(_item_side(corpus, predictor), index=index),
+        _item_side(corpus, predictor, index),
         _user_side(corpus, predictor),
         _finite_array("node embeddings", predictor.tables.nodes),
-        extras={REPORT: report},
+        extras={REPORT: render_report(manifest, trained, predictor)},
     )
     discard_checkpoint(out)
     return bundle
 
 
-def _item_side(corpus: Corpus, predictor: Predictor) -> ItemSide:
+def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None) -> ItemSide:
     model, graph, tables = predictor.model, predictor.graph, predictor.tables
     by_degree = np.argsort(-graph.likes.lengths)[: np.count_nonzero(graph.likes.lengths)]
     spread = by_degree[np.linspace(0, len(by_degree) - 1, _CHECKED_USERS).astype(int)]
@@ -83,6 +79,7 @@ def _item_side(corpus: Corpus, predictor: Predictor) -> ItemSide:
     return ItemSide(
         head=head,
         reranker=reranker,
+        index=index,
         ids=corpus.items,
         id_hashes=id_hashes(corpus.items),
         titles=corpus.titles,
@@ -107,8 +104,8 @@ def _user_side(corpus: Corpus, predictor: Predictor) -> UserSide:
     entries["item"] = seen.members
     entries["time"] = rows.times[seen.values].clip(max=np.iinfo(np.uint32).max)
     entries["liked"] = rows.clicked[seen.values]
-    own = _finite_array("user embeddings", predictor.user_table)
-    return UserSide(corpus.users, seen.starts, entries, corpus.erased_at, own)
+    embeddings = _finite_array("user embeddings", predictor.user_table)
+    return UserSide(corpus.users, seen.starts, entries, corpus.erased_at, embeddings)
 
 
 def _serving(corpus: Corpus, predictor: Predictor, popular: tuple[float, float]) -> ServingConfig:
@@ -134,6 +131,6 @@ def _finite_array(name: str, tensor: Tensor) -> NDArray[Any]:
 
 
 def _cold_bias(graph: Graph, bias: NDArray[np.float32]) -> float:
-    """That of the least clicked items, which are the most like a new one."""
+    """The bias for a new item is that of the least clicked items, which are the most like it."""
     clicks = graph.clicks()
     return float(np.median(bias[clicks <= np.quantile(clicks, 0.05)]))

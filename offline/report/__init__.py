@@ -1,6 +1,6 @@
 """The report of a training run: one HTML file, with no script and nothing to fetch.
 
-`figures` works out what to draw, `chart` draws it as SVG, and `page` puts it together.
+`metric_charts` and `entropy` plot the charts, and `page` puts them together.
 """
 
 from .page import REPORT, render_report

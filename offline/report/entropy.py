@@ -8,45 +8,35 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ...model.data.graph import Rows
-from ...model.paper.model import PairwiseHead, PaperKni
+from ...model.paper.model import PairwiseHead, PaperKni, with_user
 from ...model.predictor import Predictor
-from .chart import Chart, Series
+from .chart import GREY, Chart
 
 _PAIRS = 300
-_PAIRS_PER_STEP = 50
+_SLOTS_PER_STEP = 4096
 _BINS = 16
 
 
 def entropy_charts(predictor: Predictor, rows: Rows, name: str) -> Iterator[Chart]:
     rows = predictor.graph.personal(rows[:_PAIRS])
-    # Users of like degree together, so that little goes on padding.
-    rows = rows[np.argsort(predictor.graph.likes.lengths[rows.users])]
-    parts = [
-        _attention(predictor, rows[start : start + _PAIRS_PER_STEP])
-        for start in range(0, len(rows), _PAIRS_PER_STEP)
-    ]
-    if not any(parts):
+    # A model that is explained by leaving neighbours out has no attention to show.
+    if predictor.model.explanation == "leave-one-out" or not len(rows):
         return
-    learned, even = np.concatenate([_entropies(part) for part in parts], axis=1)
-    edges = np.linspace(0, max(even.max(), 1) + 1e-3, _BINS + 1)
-    middles = (edges[1:] + edges[:-1]) / 2
-
-    def histogram(label: str, values: NDArray[np.floating], *, guide: bool) -> Series:
-        shares = np.histogram(values, edges)[0] / len(values)
-        return Series(f"{label} (mean {values.mean():.2f})", middles, shares, "bars", guide)
-
-    yield Chart(
-        "Attention entropy",
-        f"Of the attention over pairs of a user's neighbour and an item's, for {len(rows)} "
-        "held-out rows. Near 0, one pair decides the score.",
-        "entropy, in nats",
-        "share of rows",
-        [histogram(name, learned, guide=False), histogram("equal weights", even, guide=True)],
+    parts = (rows[part] for part in predictor.groups(rows.users, _SLOTS_PER_STEP))
+    learned, even = np.hstack([_entropies(_attention(predictor, part)) for part in parts])
+    caption = (
+        f"The entropy of the attention over pairs of a user's neighbour and an item's, for "
+        f"{len(rows)} held-out rows. Near 0, one pair decides the score."
     )
+    chart = Chart("Attention entropy", caption, "entropy, in nats", "rows")
+    labels = [f"{name} (mean {learned.mean():.2f})", f"equal weights (mean {even.mean():.2f})"]
+    span = 0, max(even.max(), 1) + 1e-3
+    chart.axes.hist([learned, even], _BINS, range=span, color=["C0", GREY], label=labels)
+    yield chart
 
 
 def _entropies(factors: Sequence[Tensor]) -> NDArray[np.float32]:
-    """Each row's entropy, and the most that its neighbourhoods would allow."""
+    """[2, rows]: each row's entropy, and the most that its neighbourhoods would allow."""
     sides = [factor.abs().flatten(1).float() for factor in factors]
     shares = [side / side.sum(dim=1, keepdim=True).clamp(min=1e-30) for side in sides]
     learned = torch.stack([torch.special.entr(side).sum(dim=1) for side in shares])
@@ -55,16 +45,12 @@ def _entropies(factors: Sequence[Tensor]) -> NDArray[np.float32]:
 
 
 def _attention(predictor: Predictor, rows: Rows) -> list[Tensor]:
-    """Each row's matrix of weights, or its two factors, whose entropies add up to the matrix's.
-
-    The list is empty for a model that is explained by leaving neighbours out.
-    """
+    """Each row's matrix of weights, or its two factors, whose entropies add up to the matrix's."""
     model = predictor.model
     if isinstance(model.reranker, PairwiseHead):
         inputs = predictor.inputs(model.reranker, rows.users, rows.items)
-        return [model.reranker.terms(*(inputs[name] for name in inputs if name != "degree"))[0]]
-    if model.explanation == "leave-one-out":
-        return []
+        users = with_user(inputs["user_embedding"], inputs["neighbours"], inputs["mask"])
+        return [model.reranker.terms(*users, inputs["item_neighbours"], inputs["item_mask"])[0]]
     output = model.head(**predictor.inputs(model.head, rows.users))
     weights = output.weights if model.explanation == "factorised" else output.attention
     if isinstance(model, PaperKni):

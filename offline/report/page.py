@@ -8,28 +8,23 @@ from string import Template
 from ...model.predictor import Predictor
 from ...store.bundle.manifest import Manifest
 from ..evaluation.summary import Summary
-from ..evaluation.validation import EvalResult, Validation
-from ..training.fit import Curve
-from .chart import draw
+from ..evaluation.validation import Validation
+from ..training.train import Trained
+from .chart import chart_style
 from .entropy import entropy_charts
-from .figures import click_charts, learning_charts, list_charts
+from .metric_charts import click_charts, learning_charts, list_charts
 
 REPORT = "report.html"
 
 _TEMPLATE = Path(__file__).with_name("template.html")
 
 
-def render_report(
-    manifest: Manifest,
-    curve: Curve,
-    validation: Validation,
-    results: Mapping[str, EvalResult],
-    predictor: Predictor,
-) -> str:
-    summary = Summary(manifest)
-    results = {summary.label(name): result for name, result in results.items()}
+@chart_style
+def render_report(manifest: Manifest, trained: Trained, predictor: Predictor) -> str:
+    summary, validation = Summary(manifest), trained.validation
+    results = {summary.label(name): result for name, result in trained.results.items()}
     charts = [
-        *learning_charts(curve, predictor.model.stops_on),
+        *learning_charts(trained.curve, predictor.model.stops_on),
         *entropy_charts(predictor, validation.rows, manifest.model),
         *list_charts(results, validation),
         *click_charts(results, validation.rows.clicked),
@@ -41,7 +36,7 @@ def render_report(
         warnings=_each("<p class='warning'>{}</p>", summary.warnings),
         counts=_terms({name: f"{count:,}" for name, count in manifest.counts.items()}),
         table=_table(summary, validation) if summary.metrics else "",
-        charts="\n".join(map(draw, charts)),
+        charts="\n".join(chart.html() for chart in charts),
         settings=_terms({k: "auto" if v is None else str(v) for k, v in manifest.settings.items()}),
     )
 
@@ -59,16 +54,16 @@ def _terms(values: Mapping[str, str]) -> str:
 
 def _table(summary: Summary, validation: Validation) -> str:
     rows = "".join(
-        f"<tr><th>{escape(label)}</th>{_each('<td>{}</td>', figures)}</tr>"
-        for label, figures in summary.rows.items()
+        f"<tr><th>{escape(label)}</th>{_each('<td>{}</td>', cells)}</tr>"
+        for label, cells in summary.rows.items()
     )
     caption = (
-        f"Lists are judged for {len(validation.users):,} users, and scores on "
+        f"Lists are evaluated for {len(validation.users):,} users, and scores on "
         f"{len(validation.rows):,} rows. "
     )
     if validation.sampled_negatives:
         caption += "The log has clicks alone, so each is set against one random unseen item. "
-    caption += "Training was steered by these rows; for a clean figure, run kni evaluate."
+    caption += "Training was steered by these rows; for a clean measurement, run kni evaluate."
     return (
         f"<section><table><thead><tr>{_each('<th>{}</th>', [summary.heading, *summary.metrics])}"
         f"</tr></thead><tbody>{rows}</tbody></table>"

@@ -25,7 +25,7 @@ _WORK_PER_SAVE = 40
 
 
 def fingerprint(model: AnyModel, held_out: Rows) -> str:
-    """Equal for two runs that would train the same model."""
+    """A hash that is equal for two runs that would train the same model."""
     graph = model.graph
     run = version("kni"), type(model), model.settings, graph.users, graph.items
     digest = hashlib.sha256(repr(run).encode())
@@ -36,7 +36,7 @@ def fingerprint(model: AnyModel, held_out: Rows) -> str:
 
 
 class Checkpoint:
-    """A file beside the bundle to be. It is used only by a run with the same data and settings."""
+    """A file beside the output folder. Only a run with the same data and settings uses it."""
 
     def __init__(self, bundle: Path, model: AnyModel, held_out: Rows) -> None:
         self._path = _path_beside(bundle)
@@ -64,7 +64,7 @@ class Checkpoint:
         progress.say(f"{self._path} {reason}, so training starts afresh.")
         return None
 
-    def save_if_due(self, state: dict[str, Any]) -> None:
+    def save_if_due(self, **state: Any) -> None:
         started = time.monotonic()
         if started < self._due:
             return

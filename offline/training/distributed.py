@@ -30,35 +30,34 @@ class DistributedContext:
         return self.shard.rank == 0
 
     @property
-    def alone(self) -> bool:
+    def is_single(self) -> bool:
         return self.shard.count == 1
 
     def broadcast(self, value: _T) -> _T:
-        """The leader's value, in every process, so that they all decide alike."""
-        if self.alone:
+        """The main process's value, in every process, so that they all decide alike."""
+        if self.is_single:
             return value
         box: list[Any] = [value]
         distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
         return box[0]
 
     def mean(self, value: float) -> float:
-        return value if self.alone else float(self._mean(torch.tensor(value)))
+        return value if self.is_single else float(self._mean(torch.tensor(value)))
 
-    def start_alike(self, model: nn.Module, fingerprint: str) -> None:
-        """Check that all have the same work, and take the leader's weights.
-
-        One seed is not enough, since machines differ in the last bits of a sum.
-        """
+    def require_same(self, fingerprint: str) -> None:
         if self.mean(float(fingerprint != self.broadcast(fingerprint))):
             raise InputError(
                 "the processes differ in their data, settings or version of kni; "
                 "give every machine the same files and flags"
             )
-        for tensor in model.state_dict().values():
+
+    def synchronise(self, model: nn.Module) -> None:
+        """Copy the main process's weights, since machines can differ even with the same seed."""
+        for tensor in () if self.is_single else model.state_dict().values():
             distributed.broadcast(tensor, 0)
 
     def average_gradients(self, model: nn.Module) -> None:
-        if self.alone:
+        if self.is_single:
             return
         parameters = list(model.parameters())
         # A share of a batch may leave out a parameter that another share uses.
@@ -84,8 +83,8 @@ def _kind(grad: Tensor | None) -> int:
     return _SPARSE if grad.is_sparse else _DENSE
 
 
-def _add_up_in_order() -> None:
-    """Or threads race to sum the gradient of an indexed tensor, and a seed is not enough."""
+def _make_deterministic() -> None:
+    """Stop threads racing to sum an indexed tensor's gradient, which a seed does not fix."""
     # `use_deterministic_algorithms` does the same, but imports the compiler, which is slow.
     torch.set_deterministic_debug_mode("warn")
     torch.utils.deterministic.fill_uninitialized_memory = False  # pyright: ignore[reportAttributeAccessIssue]
@@ -95,15 +94,15 @@ def _add_up_in_order() -> None:
 def distributed_context(device: str) -> Generator[DistributedContext]:
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if device == "cuda" and not on_gpu:
-        raise InputError("PyTorch finds no CUDA card; use --device cpu")
+        raise InputError("PyTorch finds no GPU; use --device cpu")
     place = torch.device("cpu")
     if on_gpu:
         place = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         if place.index >= torch.cuda.device_count():
-            raise InputError("there are more processes than CUDA cards; lower --nproc-per-node")
+            raise InputError("there are more processes than GPUs; lower --nproc-per-node")
         torch.cuda.set_device(place)
     else:
-        _add_up_in_order()
+        _make_deterministic()
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield DistributedContext(place, Shard())
         return

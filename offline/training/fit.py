@@ -18,15 +18,11 @@ from .distributed import DistributedContext
 
 @dataclass(frozen=True)
 class Curve:
-    """The mean loss and the validation figure of each epoch, and the epoch that was kept."""
+    """The mean loss and the validation metric of each epoch, and the index of the epoch kept."""
 
     losses: list[float]
-    figures: list[float | None]
+    metrics: list[float | None]
     best: int
-
-
-class DivergedError(InputError):
-    """The loss is no longer a number."""
 
 
 class OutOfTimeError(Exception):
@@ -35,74 +31,61 @@ class OutOfTimeError(Exception):
 
 def fit(
     model: AnyModel,
-    validation: Validation,
+    epochs: int,
+    validation: Validation | None,
     context: DistributedContext,
     progress: Progress,
     checkpoint: Checkpoint | None = None,
     deadline: float = math.inf,
 ) -> Curve:
-    """Train until the validation figure stops rising, and leave the model at its best epoch.
+    """Train for up to `epochs`, and leave the model at the epoch with the best validation metric.
 
-    `deadline` is a reading of `time.monotonic`.
+    Without a metric, every epoch is run and the last is kept. `deadline` is a reading of
+    `time.monotonic`.
     """
     settings, optimizer = model.settings, model.optimizer()
-    losses: list[float] = []
-    figures: list[float | None] = []
-    best_weights: dict[str, Any] = {}
-    if not context.is_main:
-        checkpoint = None
+    state: dict[str, Any] = {"losses": [], "metrics": [], "best_weights": {}}
     if saved := context.broadcast(checkpoint and checkpoint.load(progress)):
-        model.load_state_dict(saved.pop("weights"))
-        optimizer.load_state_dict(saved.pop("optimizer"))
-        losses, figures, best_weights = saved["losses"], saved["figures"], saved["best_weights"]
-        progress.say(f"Resuming after epoch {len(losses)}.")
+        state = saved
+        model.load_state_dict(state.pop("weights"))
+        optimizer.load_state_dict(state.pop("optimizer"))
+        progress.say(f"Resuming after epoch {len(state['losses'])}.")
+    losses, metrics, best_weights = state["losses"], state["metrics"], state["best_weights"]
 
-    with progress.epochs(settings.epochs, len(losses)) as report:
-        best = _best(figures, settings.tolerance)
-        while len(losses) < settings.epochs and len(losses) - best <= settings.patience:
+    with progress.epochs("Epoch" if validation else "Refit epoch", epochs, len(losses)) as report:
+        best = _best(metrics, settings.tolerance)
+        while len(losses) < epochs and len(losses) - best <= settings.patience:
             if context.broadcast(time.monotonic() > deadline):
                 raise OutOfTimeError
             losses.append(_train_epoch(model, optimizer, len(losses), context))
-            figure = context.broadcast(
-                validation.progress(model.eval()) if context.is_main else None
-            )
-            figures.append(figure)
-            best = _best(figures, settings.tolerance)
-            is_best = best == len(figures) - 1
-            if is_best:
-                _copy_weights(model, best_weights)
+            metric = None
+            if validation and context.is_main:
+                metric = validation.stopping_metric(model.eval())
+            metrics.append(metric := context.broadcast(metric))
+            best, weights = _best(metrics, settings.tolerance), model.state_dict()
+            if metric is not None and best == len(metrics) - 1:
+                # Free the last copy first, so that there are never three.
+                best_weights.clear()
+                best_weights |= {name: value.clone() for name, value in weights.items()}
+                weights = best_weights  # A checkpoint stores a repeated tensor once.
             if checkpoint:
-                checkpoint.save_if_due(
-                    {
-                        # A tensor that comes twice is written once.
-                        "weights": best_weights if is_best else model.state_dict(),
-                        "optimizer": optimizer.state_dict(),
-                        "losses": losses,
-                        "figures": figures,
-                        "best_weights": best_weights,
-                    }
-                )
-            shown = "" if figure is None else f", validation {model.stops_on} {figure:.4f}"
+                checkpoint.save_if_due(**state, weights=weights, optimizer=optimizer.state_dict())
+            shown = "" if metric is None else f", validation {model.stops_on} {metric:.4f}"
             report(f"loss {losses[-1]:.4f}{shown}")
-    model.load_state_dict(best_weights)
+    if best_weights:
+        model.load_state_dict(best_weights)
     model.eval()
-    return Curve(losses, figures, best)
-
-
-def _copy_weights(model: AnyModel, kept: dict[str, Any]) -> None:
-    """Over the last copy, so that there are never three."""
-    for name, value in model.state_dict().items():
-        kept[name] = kept[name].copy_(value) if name in kept else value.clone()
+    return Curve(losses, metrics, best)
 
 
 def _train_epoch(
     model: AnyModel, optimizer: Optimizer, epoch: int, context: DistributedContext
 ) -> float:
-    # Seeded by the epoch, so that a resumed run is the run that was interrupted.
+    # The seed depends on the epoch, so that a resumed run equals an uninterrupted one.
     rng = np.random.default_rng([model.settings.seed, epoch])
     torch.manual_seed(int(rng.integers(2**31)) + context.shard.rank)
     losses: list[torch.Tensor] = []
-    for loss in model.train().losses(epoch, rng, context.shard):
+    for loss in model.train().losses(rng, context.shard):
         loss.backward()
         context.average_gradients(model)
         optimizer.step()
@@ -110,13 +93,11 @@ def _train_epoch(
         losses.append(loss.detach())
     mean = context.mean(float(torch.stack(losses).mean()))
     if not math.isfinite(mean):
-        raise DivergedError(
-            f"training diverged in epoch {epoch + 1}; lower learning_rate in --config"
-        )
+        raise InputError(f"training diverged in epoch {epoch + 1}; lower learning_rate in --config")
     return mean
 
 
-def _best(figures: list[float | None], tolerance: float) -> int:
-    """The latest epoch that is within the tolerance of the highest figure so far."""
-    known = np.array([figure or 0.0 for figure in figures])
-    return int(np.flatnonzero(known >= (1 - tolerance) * known.max())[-1]) if figures else -1
+def _best(metrics: list[float | None], tolerance: float) -> int:
+    """The latest epoch that is within the tolerance of the highest metric so far."""
+    known = np.array([metric or 0.0 for metric in metrics])
+    return int(np.flatnonzero(known >= (1 - tolerance) * known.max())[-1]) if metrics else -1

@@ -1,8 +1,8 @@
-"""From a corpus to a bundle: fit, calibrate, judge and export."""
+"""From a corpus to a model: split, fit, calibrate, evaluate, and refit on all rows."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,16 @@ from .checkpoint import Checkpoint, fingerprint
 from .distributed import DistributedContext
 from .fit import Curve, fit
 
-# The half-life of the baseline, as a share of the log: the same for every model.
+# The half-life of the recent-popularity baseline, as a share of the log's duration.
 _RECENT = 0.02
+_NEGLIGIBLE_SHARE = 0.02
 
 
 @dataclass(frozen=True)
 class TrainConfig:
     model: str
     settings: ModelSettings
-    given: Mapping[str, Any] = field(default_factory=dict[str, Any])
+    given: Mapping[str, Any]
     """The settings that were chosen, and not left to their defaults."""
 
     @classmethod
@@ -54,9 +55,14 @@ class Trained:
     curve: Curve
     validation: Validation
     results: dict[str, EvalResult]
-    """For the model, and for the baselines beside it."""
+    """These are for the model before its refit, and for each baseline."""
     popular: tuple[float, float]
-    """The calibration for users with no likes."""
+    """The scale and offset that calibrate the scores of users with no likes."""
+
+    @property
+    def metric(self) -> float | None:
+        """The validation metric by which runs are compared."""
+        return self.results["model"].metrics.get(self.model.stops_on)
 
 
 def train(
@@ -65,22 +71,45 @@ def train(
     context: DistributedContext,
     progress: Progress,
     out: Path | None = None,
+) -> Trained:
+    """Train the model to export. Given the bundle's path, `out`, a run can be resumed."""
+    return refit(corpus, train_on_split(corpus, config, context, progress, out), context, progress)
+
+
+def train_on_split(
+    corpus: Corpus,
+    config: TrainConfig,
+    context: DistributedContext,
+    progress: Progress,
+    out: Path | None = None,
     deadline: float = math.inf,
 ) -> Trained:
-    """With `out`, the bundle to be, an interrupted run can be resumed."""
+    """Train without the held-out rows, and calibrate and evaluate on them."""
     trained = _train(corpus, config, context, progress, out, deadline)
     if simpler := config.settings.fallback(corpus.graph):
         progress.say(f"Training again with {simpler}, to keep whichever validates better.")
-        settings = config.settings.model_copy(update=simpler)
-        other = _train(
-            corpus, TrainConfig(config.model, settings), context, progress, None, deadline
-        )
-        first, second = (
-            one.results["model"].metrics.get(one.model.stops_on, 0) for one in (trained, other)
-        )
-        if context.broadcast(second >= first):
+        config = TrainConfig(config.model, config.settings.model_copy(update=simpler), {})
+        other = _train(corpus, config, context, progress, None, deadline)
+        if context.broadcast((other.metric or 0) >= (trained.metric or 0)):
             return other
     return trained
+
+
+def refit(
+    corpus: Corpus, trained: Trained, context: DistributedContext, progress: Progress
+) -> Trained:
+    """Train again on all rows, for as many epochs as validation chose."""
+    graph, model = corpus.graph, trained.model
+    held_out = 1 - len(model.graph.rows) / len(graph.rows)
+    # With times the held-out rows are the latest, and hold the items that are trending now.
+    if held_out <= (0 if graph.timed else _NEGLIGIBLE_SHARE) or trained.config.model != "kni":
+        return trained
+    # It starts afresh, because an item that missed the early epochs never catches up.
+    torch.manual_seed(model.settings.seed)
+    model = model.restarted(graph)
+    context.synchronise(model)
+    fit(model, trained.curve.best + 1, None, context, progress)
+    return replace(trained, model=model)
 
 
 def _train(
@@ -97,20 +126,19 @@ def _train(
     graph, held_out = split(corpus, seed)
     torch.manual_seed(seed)
     model = MODELS[config.model](graph, config.settings).to(context.device)
-    if not context.alone:
-        context.start_alike(model, fingerprint(model, held_out))
+    if not context.is_single:
+        context.require_same(fingerprint(model, held_out))
+    context.synchronise(model)
     validation = Validation(graph, held_out, seed, two_stages=model.reranker is not None)
-    checkpoint = out and Checkpoint(out, model, held_out)
-    curve = fit(model, validation, context, progress, checkpoint, deadline)
+    checkpoint = Checkpoint(out, model, held_out) if out and context.is_main else None
+    curve = fit(model, model.settings.epochs, validation, context, progress, checkpoint, deadline)
     model.adapt(held_out)
     with torch.no_grad():
         predictor = Predictor(model, graph)
         validation.calibrate(predictor)
         results = {"model": validation.evaluate(predictor)}
-    trend = predictor.tables.trend
     results["popularity"] = validation.evaluate_popularity()
     if graph.timed:
         results["recent popularity"] = validation.evaluate_popularity(_RECENT * graph.duration)
-    return Trained(
-        config, model, curve, validation, results, validation.calibrate_popularity(trend)
-    )
+    popular = validation.calibrate_popularity(predictor.tables.trend.popularity(graph))
+    return Trained(config, model, curve, validation, results, popular)

@@ -1,4 +1,4 @@
-"""Searches a model's settings with Optuna, judging each trial on the held-out rows."""
+"""Searches a model's settings with Optuna, evaluating each trial on the held-out rows."""
 
 import itertools
 import json
@@ -15,8 +15,8 @@ from ...model.base import ModelSettings
 from ..data.corpus import Corpus
 from ..progress import Progress
 from .distributed import DistributedContext
-from .fit import DivergedError, OutOfTimeError
-from .train import TrainConfig, Trained, train
+from .fit import OutOfTimeError
+from .train import TrainConfig, Trained, train_on_split
 
 _RANDOM_TRIALS = 5
 _SIGNIFICANT_DIGITS = 3
@@ -29,45 +29,44 @@ def tune(
     progress: Progress,
     minutes: float,
 ) -> Trained:
-    """The best of the trials. The first has the defaults, and is finished however long it takes."""
+    """Return the best trial, not yet refitted. The first has the defaults and always finishes."""
     deadline = time.monotonic() + 60 * minutes
-    space = _space(config)
-    best = train(corpus, config, context, progress)
-    metric = best.model.stops_on
-
-    def figure_of(trained: Trained) -> float | None:
-        return context.broadcast(trained.results["model"].metrics.get(metric))
-
-    best_figure = default_figure = figure_of(best)
-    if best_figure is None or not space:
+    space, quiet = _space(config), Progress(quiet=True)
+    best = train_on_split(corpus, config, context, progress)
+    name = best.model.stops_on
+    best_metric = default_metric = context.broadcast(best.metric)
+    if best_metric is None or not space:
         reason = "there are too few rows to validate on" if space else "every setting is given"
         progress.say(f"Nothing was tuned, since {reason}.")
         return best
-    progress.say(f"Trial 1: validation {metric} {best_figure:.4f} with the defaults")
-    study = _study(best.model.settings, space, best_figure)
+    progress.say(f"Trial 1: validation {name} {best_metric:.4f} with the defaults")
+    study = _study(best.model.settings, space, best_metric)
 
     for number in itertools.count(2):
         if context.broadcast(time.monotonic() > deadline):
             break
         trial = study.ask(space)
-        drawn = context.broadcast({name: _rounded(value) for name, value in trial.params.items()})
+        drawn = context.broadcast({key: _rounded(value) for key, value in trial.params.items()})
         try:
-            trained = _attempt(corpus, config, drawn, context, deadline)
+            attempt = TrainConfig.of(config.model, {**config.given, **drawn})
+            trained = train_on_split(corpus, attempt, context, quiet, deadline=deadline)
+        except InputError:  # The settings do not go together, or training diverged.
+            trained = None
         except OutOfTimeError:
             break
-        figure = (trained and figure_of(trained)) or 0.0
-        study.tell(trial, figure)
-        outcome = f"validation {metric} {figure:.4f}" if trained else "failed"
+        metric = context.broadcast(trained and trained.metric) or 0.0
+        study.tell(trial, metric)
+        outcome = f"validation {name} {metric:.4f}" if trained else "failed"
         progress.say(f"Trial {number}: {outcome} with {', '.join(_as_toml(drawn))}")
-        if trained and figure > best_figure:
-            best, best_figure = trained, figure
-        del trained  # Or three models would be in memory during the next trial.
+        if trained and metric > best_metric:
+            best, best_metric = trained, metric
+        del trained  # This keeps a third model out of memory during the next trial.
 
     if best.config is config:
         progress.say("No trial beat the defaults, so they were kept.")
     else:
         progress.say(
-            f"Tuning raised validation {metric} from {default_figure:.4f} to {best_figure:.4f}. "
+            f"Tuning raised validation {name} from {default_metric:.4f} to {best_metric:.4f}. "
             "To train so again, put these in a --config file:"
         )
         progress.say("\n".join(_as_toml({"model": config.model, **best.config.given})))
@@ -85,9 +84,9 @@ def _space(config: TrainConfig) -> dict[str, BaseDistribution]:
 
 
 def _study(
-    settings: ModelSettings, space: Mapping[str, BaseDistribution], figure: float
+    settings: ModelSettings, space: Mapping[str, BaseDistribution], metric: float
 ) -> optuna.Study:
-    """One that knows how the defaults did."""
+    """Create a study whose first trial is the result of the defaults."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     sampler = optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=settings.seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
@@ -98,30 +97,12 @@ def _study(
         if name in space and (value := getattr(settings, name)) is not None and low <= value <= high
     }
     ranges = {name: space[name] for name in defaults}
-    study.add_trial(create_trial(params=defaults, distributions=ranges, value=figure))
+    study.add_trial(create_trial(params=defaults, distributions=ranges, value=metric))
     return study
 
 
-def _attempt(
-    corpus: Corpus,
-    config: TrainConfig,
-    drawn: Mapping[str, float],
-    context: DistributedContext,
-    deadline: float,
-) -> Trained | None:
-    """None if the settings do not go together, or training diverges."""
-    try:
-        config = TrainConfig.of(config.model, {**config.given, **drawn})
-    except InputError:
-        return None
-    try:
-        return train(corpus, config, context, Progress(quiet=True), deadline=deadline)
-    except DivergedError:
-        return None
-
-
 def _rounded(value: float) -> float:
-    """So that the settings that are printed are exactly those that were tried."""
+    """Round a setting, so that the value that is printed is exactly the one that was tried."""
     return value if isinstance(value, int) else float(f"{value:.{_SIGNIFICANT_DIGITS}g}")
 
 

@@ -66,7 +66,7 @@ def test_the_served_score_is_the_fusion_of_four_interactions(friends, related):
     torch.testing.assert_close(served, literal, rtol=1e-4, atol=1e-4)
 
 
-def test_related_items_are_those_with_most_fans_in_common():
+def test_related_items_are_those_with_most_users_in_common():
     graph = small_graph(0)
     fans = [{user for user, i in liked_pairs(graph) if i == item} for item in range(ITEMS)]
     for item, (centre, *others) in enumerate(related_items(graph, 3, ITEMS)):

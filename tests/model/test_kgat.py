@@ -49,10 +49,10 @@ def test_the_served_score_is_the_inner_product_of_the_concatenated_layers(model)
 
 def test_the_cf_loss_is_bpr(model):
     y, items = y_hat(model), np.array([0, 1, 2, 5, 3, 3])
-    rivalries = Ragged.group(np.array([1, 1, 1, 4, 4, 4]), items, items, USERS)
+    samples = Ragged.group(np.array([1, 1, 1, 4, 4, 4]), items, items, USERS)
     o = [(1, 0, 1), (1, 0, 2), (4, 5, 3), (4, 5, 3)]
     literal = sum(-torch.sigmoid(y[u, i] - y[u, j]).log() for u, i, j in o) / len(o)
-    loss = model.bpr_loss(model.attention(collaborative_graph(model.graph)), rivalries)
+    loss = model.bpr_loss(model.attention(collaborative_graph(model.graph)), samples)
     assert loss.item() == pytest.approx(literal.item(), rel=1e-3, abs=1e-5)
 
 

@@ -33,7 +33,7 @@ def test_it_tries_every_model_that_the_files_allow(board):
     result = run(board["log"], "--items", board["items"])
     heading, *rows = result.stdout.splitlines()
     assert heading.split()[:3] == ["ndcg@10", "recall@20", "auc"]
-    cells = {name: len(figures) for name, *figures in map(str.split, rows)}
+    cells = {name: len(values) for name, *values in map(str.split, rows)}
     assert cells == {"kni": 7, "kni-paper": 7, "kgat": 7, "popularity": 3}
     assert "Leaving out danser, which needs friendships" in result.stderr
 
@@ -49,7 +49,7 @@ def test_it_keeps_the_bundles_and_prints_json(board, tmp_path):
         assert min(entries[name]["cost"].values()) > 0
 
 
-def test_models_of_one_stage_and_of_two_are_judged_on_the_same_users(board, monkeypatch):
+def test_models_of_one_stage_and_of_two_are_evaluated_on_the_same_users(board, monkeypatch):
     monkeypatch.setattr(validation, "_MAX_RERANKED_USERS", 10)
     inputs, given = Inputs([board["log"]]), {"dim": 8, "epochs": 1}
     first, second = (

@@ -11,8 +11,8 @@ from kni.model.paper.encoders import layers
 DIM, HEADS = 6, 2
 
 
-def light(_, own, neighbours):
-    return (own + sum(neighbours) / len(neighbours)) / 2
+def light(_, node, neighbours):
+    return (node + sum(neighbours) / len(neighbours)) / 2
 
 
 def equation_15(layer, _, neighbours):
@@ -20,16 +20,16 @@ def equation_15(layer, _, neighbours):
     return (sum(linear.weight @ x_j for x_j in neighbours) / len(neighbours) + linear.bias).relu()
 
 
-def graph_sage(layer, own, neighbours):
-    return layer.update[0](torch.cat([own, sum(neighbours) / len(neighbours)])).relu()
+def graph_sage(layer, node, neighbours):
+    return layer.update[0](torch.cat([node, sum(neighbours) / len(neighbours)])).relu()
 
 
-def equations_17_and_19(layer, own, neighbours):
+def equations_17_and_19(layer, node, neighbours):
     outputs = []
     for head, update in enumerate(layer.updates):
-        w_a = torch.cat([layer.own_attention.weight[head], layer.neighbour_attention.weight[head]])
-        b_a = layer.own_attention.bias[head]
-        raised = [leaky_relu(w_a @ torch.cat([own, x_j]) + b_a, 0.2).exp() for x_j in neighbours]
+        w_a = torch.cat([layer.node_attention.weight[head], layer.neighbour_attention.weight[head]])
+        b_a = layer.node_attention.bias[head]
+        raised = [leaky_relu(w_a @ torch.cat([node, x_j]) + b_a, 0.2).exp() for x_j in neighbours]
         terms = (
             e / sum(raised) * update.weight @ x for e, x in zip(raised, neighbours, strict=True)
         )

@@ -2,19 +2,21 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from sklearn import metrics as reference
 
 from kni.offline.evaluation.metrics import click_metrics, ranking_metrics
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=2, max_size=50))
-def test_click_metrics_agree_with_scikit_learn_ties_included(rows):
+def test_click_metrics_equal_their_definitions_ties_included(rows):
     tenths, clicked = np.array(rows).T
     assume(0 < clicked.sum() < len(rows))
-    found = click_metrics(tenths / 10, clicked.astype(bool))
-    assert found["auc"] == pytest.approx(reference.roc_auc_score(clicked, tenths))
-    assert found["log_loss"] == pytest.approx(reference.log_loss(clicked, tenths / 10))
-    assert found["accuracy"] == pytest.approx(reference.accuracy_score(clicked, tenths >= 5))
+    clicked = clicked.astype(bool)
+    found = click_metrics(tenths / 10, clicked)
+    wins = np.sign(tenths[clicked, None] - tenths[~clicked])
+    assert found["auc"] == pytest.approx((wins.mean() + 1) / 2)
+    likelihoods = np.where(clicked, tenths, 10 - tenths) / 10
+    assert found["log_loss"] == pytest.approx(-np.log(likelihoods).mean())
+    assert found["accuracy"] == pytest.approx(np.mean(clicked == (tenths >= 5)))
 
 
 def test_calibration_error_is_the_mean_gap_over_bins():

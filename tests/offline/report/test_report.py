@@ -7,16 +7,15 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 import torch
-from sklearn.metrics import roc_auc_score
 
 from kni.model.predictor import Predictor
 from kni.model.registry import MODELS
 from kni.offline.data.sample import write_sample
 from kni.offline.job import Inputs, run_training
 from kni.offline.progress import Progress
-from kni.offline.report.chart import Chart, Series, draw
+from kni.offline.report.chart import Chart, chart_style
 from kni.offline.report.entropy import entropy_charts
-from kni.offline.report.figures import click_charts, list_charts
+from kni.offline.report.metric_charts import click_charts, list_charts
 from kni.offline.training.distributed import distributed_context
 from kni.offline.training.train import TrainConfig, train
 from support import training
@@ -27,7 +26,7 @@ CHARTS = {
     "Attention entropy",
     "Precision by K",
     "Recall by K",
-    "ItemTable coverage by K",
+    "Coverage by K",
     "Quality by user activity",
     "ROC",
     "Calibration",
@@ -54,10 +53,10 @@ def page_of(bundle):
 
 
 def trained_on(shop, model, **settings):
-    recipe, quiet = TrainConfig.of(model, {"dim": 8, "epochs": 2} | settings), Progress(quiet=True)
-    corpus = Inputs([str(shop.clicks)], items=str(shop.items)).read(recipe.settings.reach, quiet)
+    config, quiet = TrainConfig.of(model, {"dim": 8, "epochs": 2} | settings), Progress(quiet=True)
+    corpus = Inputs([str(shop.clicks)], items=str(shop.items)).read(config.settings.reach, quiet)
     with distributed_context("cpu") as context:
-        return train(corpus, recipe, context, quiet)
+        return train(corpus, config, context, quiet)
 
 
 @pytest.fixture(scope="module")
@@ -92,18 +91,21 @@ def test_every_model_gets_every_chart_beside_the_baselines(shop, tmp_path, model
 
 
 def test_it_fetches_nothing_and_a_note_stays_text(shop, tmp_path):
-    recipe = TrainConfig.of("kni", {"dim": 8, "epochs": 1})
-    page = page_of(run_training(Inputs([str(shop.clicks)]), recipe, tmp_path / "b", "cpu", HOSTILE))
+    config = TrainConfig.of("kni", {"dim": 8, "epochs": 1})
+    page = page_of(run_training(Inputs([str(shop.clicks)]), config, tmp_path / "b", "cpu", HOSTILE))
     assert HOSTILE in page.texts
     assert not page.tags & {"script", "img", "link"}
-    assert not {name for name, _ in page.attributes} & {"src", "href"}
+    links = [value for name, value in page.attributes if name.endswith(("src", "href"))]
+    assert all(link.startswith("#") for link in links)
 
 
+@chart_style
 def test_a_charts_texts_stay_text():
-    one = np.ones(1)
-    series = [Series(HOSTILE, one, one, "bars")]
-    page = Page(draw(Chart(HOSTILE, HOSTILE, HOSTILE, HOSTILE, series, [HOSTILE])))
-    assert page.texts.count(HOSTILE) == 6
+    text = f"{HOSTILE} $x^2$"
+    chart = Chart(text, text, text, text)
+    chart.axes.plot([text], [1], label=text)
+    page = Page(chart.html())
+    assert page.texts.count(text) == 6
     assert not page.tags & {"script", "img"}
 
 
@@ -114,20 +116,19 @@ def test_a_log_too_small_to_validate_on_says_so(tmp_path):
     assert [value for name, value in page.attributes if name == "aria-label"] == ["Training loss"]
 
 
-def test_the_curves_by_k_pass_through_the_tables_figures(trained):
+def test_the_curves_by_k_pass_through_the_tables_metrics(trained):
     precision, recall, coverage, _ = list_charts(trained.results, trained.validation)
     for name, chart in {"precision": precision, "recall": recall, "coverage": coverage}.items():
-        for series in chart.series:
-            metrics = trained.results[series.name].metrics
-            assert series.y[[9, 19]] == pytest.approx([metrics[f"{name}@{k}"] for k in (10, 20)])
+        for line, result in zip(chart.axes.lines, trained.results.values(), strict=True):
+            expected = [[k, result.metrics[f"{name}@{k}"]] for k in (10, 20)]
+            assert line.get_xydata()[[9, 19]].tolist() == expected
 
 
 def test_the_area_under_each_roc_curve_is_its_auc(trained):
     clicked = trained.validation.rows.clicked
     roc, _ = click_charts(trained.results, clicked)
-    for result, series in zip(trained.results.values(), roc.series, strict=False):
-        expected = roc_auc_score(clicked, result.probabilities)
-        assert np.trapezoid(series.y, series.x) == pytest.approx(expected, abs=0.003)
+    for result, line in zip(trained.results.values(), roc.axes.lines[:-1], strict=True):
+        assert np.trapezoid(*line.get_data()[::-1]) == pytest.approx(result.metrics["auc"])
 
 
 def test_equal_weights_have_the_entropy_of_their_count(shop):
@@ -138,4 +139,5 @@ def test_equal_weights_have_the_entropy_of_their_count(shop):
         [chart] = entropy_charts(predictor, row, "model")
     [likes] = graph.likes.lengths[row.users].clip(max=outcome.config.settings.max_neighbours)
     [neighbours] = predictor.tables.neighbours.lengths[row.items]
-    assert chart.series[0].name == f"model (mean {math.log((1 + likes) * neighbours):.2f})"
+    _, [label, _] = chart.axes.get_legend_handles_labels()
+    assert label == f"model (mean {math.log((1 + likes) * neighbours):.2f})"

@@ -48,7 +48,7 @@ with distributed_context("cpu") as context:
     found["tuned"] = digest(tune(corpus, config, context, quiet, 0.02))
 
     checkpoint._MIN_SECONDS_BETWEEN, checkpoint._WORK_PER_SAVE = 0, 1e9
-    # The first run leaves its first epoch's checkpoint, where only the leader can see it.
+    # The first run leaves its first epoch's checkpoint, where only the main process can see it.
     found["whole"] = digest(train(corpus, config, context, quiet, folder / f"bundle-{rank}"))
     found["resumed"] = digest(train(corpus, config, context, Progress(), folder / f"bundle-{rank}"))
 
@@ -109,7 +109,7 @@ def test_the_processes_end_with_identical_weights(ranks, run):
     assert first[run] == second[run]
 
 
-def test_all_resume_from_the_leaders_checkpoint(ranks):
+def test_all_resume_from_the_main_process_checkpoint(ranks):
     first, second, said = ranks
     assert "Resuming after epoch 1." in said
     assert first["whole"] == first["resumed"] == second["resumed"]

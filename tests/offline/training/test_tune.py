@@ -24,8 +24,8 @@ def tuned(shop, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(readings)))
 
     def run(model, given, minutes, log=shop.clicks):
-        inputs, recipe = Inputs([str(log)]), TrainConfig.of(model, given)
-        bundle = run_training(inputs, recipe, tmp_path / "tuned", "cpu", tune_minutes=minutes)
+        inputs, config = Inputs([str(log)]), TrainConfig.of(model, given)
+        bundle = run_training(inputs, config, tmp_path / "tuned", "cpu", tune_minutes=minutes)
         return bundle, capsys.readouterr().err.splitlines()
 
     return run
