@@ -26,7 +26,7 @@ from kni.offline.evaluation.metrics import ndcg
 from kni.offline.evaluation.validation import Validation
 from kni.offline.export.bundle import write_bundle
 from kni.offline.training.distributed import distributed_context
-from kni.offline.training.train import TrainConfig, train
+from kni.offline.training.train import TrainConfig, refit, train_on_split
 
 from .model_splits import Split, last_of_ml_100k, lastfm, random_ml_100k
 from .public_data import QUIET
@@ -66,11 +66,12 @@ def _measure(data: Path, runs: Mapping[str, Run]) -> None:
             _row("popularity", *_quality(test.evaluate_popularity().metrics), *[""] * 5)
         started = time.process_time()
         with distributed_context("cpu") as context:
-            trained = train(split.corpus, config, context, QUIET)
-        epochs = len(trained.curve.losses)
-        costs = [str(epochs), f"{(time.process_time() - started) / epochs:.2f}"]
-        with tempfile.TemporaryDirectory() as scratch:
+            trained = train_on_split(split.corpus, config, context, QUIET)
+            epochs = len(trained.curve.losses)
+            costs = [str(epochs), f"{(time.process_time() - started) / epochs:.2f}"]
             served = replace(split.corpus, graph=split.served)
+            trained = refit(served, trained, context, QUIET)
+        with tempfile.TemporaryDirectory() as scratch:
             bundle = write_bundle(served, trained, Path(scratch, "bundle"))
             alone, together = serving_speed(bundle, served.users, "cpu", time.process_time)
             costs += [f"{alone:.2f}", f"{together:,.0f}", f"{megabytes(bundle):.1f}"]

@@ -7,12 +7,12 @@ ONNX_NAMES = {"user_embedding": "own", "mask": "present", "item_mask": "item_pre
 
 _PLAIN = ["neighbours", "mask", "degree"]
 _EMBEDDED = ["user_embedding", *_PLAIN]
-_PAIRED = [*_EMBEDDED, "item_neighbours", "item_mask"]
+_PAIRED = [*_EMBEDDED, "item_neighbours"]
 # Each model of version 0.1.0, with its head's inputs, its reranker's and its explanation.
 _HEADS = {
     "kni": (_PLAIN, None, "factorised"),
     "kni-paper": (_EMBEDDED, None, "factorised"),
-    "kni-paper, pairwise": (_EMBEDDED, _PAIRED, "pairwise"),
+    "kni-paper, pairwise": (_EMBEDDED, [*_PAIRED, "item_mask"], "pairwise"),
     "kgat": (_EMBEDDED, None, "attention-paths"),
     "gcmc": ([*_PLAIN, "ages"], None, "leave-one-out"),
     "danser": (_EMBEDDED, _PAIRED, "leave-one-out"),

@@ -205,14 +205,14 @@ def test_a_second_stage_reorders_each_tier_of_the_first(large_shop, tmp_path, co
     assert len(first_stage) > 2 * RERANK_DEPTH
 
     with engine_for(write_bundle(corpus, outcome, tmp_path / "bundle"), "cpu") as engine:
-        whole = ask(engine, Recommend("u1", count))["items"]
+        whole = ask(engine, Recommend("u1", count))
         for k in (10, RERANK_DEPTH, RERANK_DEPTH + 1):
-            assert ask(engine, Recommend("u1", k))["items"] == whole[:k]
+            assert listed(ask(engine, Recommend("u1", k))) == listed(whole)[:k]
         pages = engine.ask([Recommend("u1", 70, offset=n) for n in range(0, count, 70)])
-    assert [entry for page in pages for entry in page["items"]] == whole
+    assert [item for page in pages for item in listed(page)] == listed(whole)
 
-    served = np.array([corpus.items.index(entry["item"]) for entry in whole])
-    assert [entry["score"] for entry in whole] == pytest.approx(scores[served], abs=1e-4)
+    served = np.array([corpus.items.index(item) for item in listed(whole)])
+    assert [entry["score"] for entry in whole["items"]] == pytest.approx(scores[served], abs=1e-4)
     assert scores[served[:10]] == pytest.approx(scores[top], abs=1e-5)
     for start in range(0, count, RERANK_DEPTH):
         tier = slice(start, start + RERANK_DEPTH)

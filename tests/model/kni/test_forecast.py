@@ -51,7 +51,7 @@ def test_old_clicks_count_only_where_fashions_last():
 
 def test_a_sample_of_the_items_stands_for_the_catalogue(monkeypatch):
     whole = fitted(log(12))
-    monkeypatch.setattr(forecast, "_SURE_ITEMS", ITEMS // 4)
+    monkeypatch.setattr(forecast, "_ALWAYS_SAMPLED", ITEMS // 4)
     assert fitted(log(12)).half_life == pytest.approx(whole.half_life, rel=0.3)
 
 
