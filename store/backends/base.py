@@ -34,6 +34,13 @@ class Change:
     writes: Writes
     even_if_full: bool = False
     """Set this on a small change that is needed to empty or manage a full store."""
+    replicated: bool = False
+    """Set this on a change that a failover must not lose.
+
+    Where the primary has replicas, `commit` raises UnavailableError unless one of them confirms
+    the change in time. The change may have been applied all the same. A retry that finds nothing
+    left to write should still commit, with empty `writes`, to confirm the first attempt.
+    """
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,10 @@ class Backend(Protocol):
 
     def capacity(self) -> Capacity: ...
 
+    def now(self) -> float:
+        """Return the store's time in Unix seconds. This seldom costs a round trip."""
+        ...
+
     def close(self) -> None: ...
 
 
@@ -79,12 +90,13 @@ def update(
     rewrite: Callable[[bytes | None], Writes],
     *,
     even_if_full: bool = False,
+    replicated: bool = False,
 ) -> None:
     """Commit `rewrite(the key's value)`, and start again if another writer changed the key."""
     while True:
         [current] = backend.get([key])
-        writes = rewrite(current)
-        if not writes or all(backend.commit([Change(key, current, writes, even_if_full)])):
+        change = Change(key, current, rewrite(current), even_if_full, replicated)
+        if not (change.writes or replicated) or all(backend.commit([change])):
             return
 
 

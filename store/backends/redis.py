@@ -18,7 +18,9 @@ from redis.sentinel import MasterNotFoundError
 from ...common.errors import UnavailableError
 from ...common.iterables import paged
 from .base import FULL_WARNING, Capacity, Change, in_batches
-from .redis_clients import Command, open_client, run
+from .redis_clients import Command, open_client, primaries, run
+from .redis_clock import Clock
+from .redis_replicas import Replicas
 from .redis_url import parse_url
 
 _T = TypeVar("_T")
@@ -57,6 +59,8 @@ class RedisBackend:
         self._timeout = self._url.timeout or timeout
         self._client: Any = None
         self._readers: list[Any] = []
+        self._clock = Clock()
+        self._replicas = Replicas(self._timeout)
         self._outage: str | None = None
         self._fail_fast_until = 0.0
         self._probe = threading.Lock()
@@ -76,11 +80,14 @@ class RedisBackend:
             self._run([("MSET", *chain(*pairs)) for pairs in groups])
 
     def commit(self, changes: Sequence[Change]) -> list[bool]:
-        return list(map(bool, self._run(list(map(self._commit_command, changes)))))
+        commands = list(map(self._commit_command, changes))
+        if any(change.replicated for change in changes):
+            return list(map(bool, self._call(lambda client: self._replicas.run(client, commands))))
+        return list(map(bool, self._run(commands)))
 
     def keys(self, prefix: str) -> Iterator[list[str]]:
         pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", self._prefix + prefix) + "*"
-        for primary in self._call(self._primaries):
+        for primary in self._call(primaries):
             pages = paged(primary.scan_iter(pattern, _KEYS_PER_SCAN), _KEYS_PER_SCAN)
             while page := self._call(lambda _, pages=pages: next(pages, None)):
                 yield [key.decode().removeprefix(self._prefix) for key in page]
@@ -90,7 +97,7 @@ class RedisBackend:
         self._run([("UNLINK", *group) for group in groups])
 
     def capacity(self) -> Capacity:
-        shards = self._call(lambda client: [p.info("memory") for p in self._primaries(client)])
+        shards = self._call(self._infos)
         limited = [shard for shard in shards if shard.get("maxmemory")]
         if not limited:
             return Capacity(None)
@@ -98,6 +105,15 @@ class RedisBackend:
         least = min(shard["maxmemory"] - shard["used_memory"] for shard in limited)
         evicts = any(shard["maxmemory_policy"].startswith("allkeys") for shard in limited)
         return Capacity(least * len(shards), evicts)
+
+    def now(self) -> float:
+        if self._clock.is_due:
+            try:
+                self._call(self._infos)
+            except UnavailableError:
+                if not self._clock.is_set:
+                    raise
+        return self._clock.now()
 
     def close(self) -> None:
         """Close the idle connections. The next call finds the servers again."""
@@ -130,17 +146,22 @@ class RedisBackend:
             groups[key_slot(key.encode()) if self._url.kind == "cluster" else 0].append(key)
         return list(groups.values())
 
-    def _primaries(self, client: Any) -> list[Any]:
-        if self._url.kind == "sentinel":
-            # Ask again, because after a planned failover the old primary still takes writes.
-            client.connection_pool.get_master_address()
-        if self._url.kind == "cluster":
-            return list(map(client.get_redis_connection, client.get_primaries()))
-        return [client]
+    def _infos(self, client: Any) -> list[dict[str, Any]]:
+        """Read each primary's INFO, which also tells the time and lists the replicas."""
+        servers, asked = primaries(client), time.monotonic()
+        infos = [server.info() for server in servers]
+        self._clock.observe(infos, asked)
+        for info in infos:
+            self._replicas.observe(info)
+        return infos
 
     def _commit_command(self, change: Change) -> Command:
         pairs = [(change.guard, change.expected), *change.writes.items()]
-        if change.even_if_full and change.writes:
+        if change.replicated and all(value is None for value in change.writes.values()):
+            # This may write nothing, as in a retry. WAIT needs a write to wait for, and a replica
+            # that has that one has all the earlier ones too.
+            pairs[1:1] = [(change.guard, b""), pairs[0]]
+        if change.even_if_full and len(pairs) > 1:
             # A full Redis lets a script go on to its end if its first write is a deletion.
             pairs.insert(1, (pairs[1][0], None))
         keys = [self._prefix + key for key, _ in pairs]

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.cluster import ClusterNode, PipelineCommand, RedisCluster
 from redis.exceptions import AskError, TryAgainError
 from redis.retry import Retry
-from redis.sentinel import MasterNotFoundError, Sentinel
+from redis.sentinel import MasterNotFoundError, Sentinel, SentinelConnectionPool
 
 from .redis_url import Address, RedisUrl
 
@@ -40,6 +40,20 @@ def open_client(url: RedisUrl, timeout: float) -> Any:
     return RedisCluster(startup_nodes=seeds, **options)
 
 
+def primaries(client: Any) -> list[Any]:
+    """Return a client for each primary."""
+    if isinstance(client, RedisCluster):
+        return list(map(client.get_redis_connection, client.get_primaries()))
+    if isinstance(client.connection_pool, SentinelConnectionPool):
+        # Ask again, because after a planned failover the old primary still takes writes.
+        client.connection_pool.get_master_address()
+    return [client]
+
+
+def first_key(command: Command) -> str:
+    return command[3 if command[0] == "EVAL" else 1]
+
+
 def run(client: Any, commands: Sequence[Command]) -> list[Any]:
     """Send each command once, all in one round trip. Raise the first error among the replies."""
     if isinstance(client, RedisCluster):
@@ -59,7 +73,7 @@ def run(client: Any, commands: Sequence[Command]) -> list[Any]:
 def _run_on_cluster(client: Any, commands: Sequence[Command]) -> list[Any]:
     stack = []
     for position, command in enumerate(commands):
-        shard = client.get_node_from_key(command[3 if command[0] == "EVAL" else 1])
+        shard = client.get_node_from_key(first_key(command))
         stack.append(PipelineCommand(command, {"target_nodes": shard}, position))
     # `execute` would resend the commands of a broken connection, even with retries off.
     replies = client.pipeline().send_cluster_commands(stack, False, allow_redirections=False)
@@ -81,6 +95,11 @@ class _Sentinels(Sentinel):
     """Remembers the primary, which may well go on serving while no Sentinel answers."""
 
     _primary: Address | None = None
+    has_replicas = False
+
+    def check_master_state(self, state: Any, service_name: str) -> Any:
+        self.has_replicas = state["num-slaves"] > 0
+        return super().check_master_state(state, service_name)
 
     def discover_master(self, service_name: str) -> Any:
         try:

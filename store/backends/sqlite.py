@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -66,6 +67,9 @@ class SqliteBackend:
 
     def capacity(self) -> Capacity:
         return Capacity(shutil.disk_usage(self._path.parent).free)
+
+    def now(self) -> float:
+        return time.time()
 
     def close(self) -> None:
         while self._idle:

@@ -81,6 +81,11 @@ class Group:
         (self.sentinels if sentinel else self.servers).append(server)
         return server
 
+    def start_replica(self):
+        primary = self.servers[0]
+        self.start(f"replicaof 127.0.0.1 {primary.port}")
+        eventually(lambda: primary.client.info().get("slave0", {}).get("state") == "online")
+
     def set_url(self, kind, servers, path="", **options):
         scheme = ("rediss" if self.certificate else "redis") + kind
         hosts = ",".join(f"127.0.0.1:{server.port}" for server in servers)
@@ -99,10 +104,13 @@ class Group:
 
 
 @contextmanager
-def standalone(folder, certificate=None):
+def standalone(folder, certificate=None, *, replica=False):
+    """`servers` is the primary, and then its replica."""
     with ExitStack() as stack:
         group = Group(folder, certificate, stack)
         group.set_url("", [group.start()], "/1")
+        if replica:
+            group.start_replica()
         yield group
 
 
@@ -113,8 +121,7 @@ def sentinels(folder, certificate=None, *, count=1, replica=False, down_after_ms
         group = Group(folder, certificate, stack)
         primary = group.start()
         if replica:
-            group.start(f"replicaof 127.0.0.1 {primary.port}")
-            eventually(lambda: primary.client.info().get("slave0", {}).get("state") == "online")
+            group.start_replica()
         for _ in range(count):
             group.start(
                 f"sentinel monitor shop 127.0.0.1 {primary.port} {count // 2 + 1}",

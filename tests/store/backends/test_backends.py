@@ -1,6 +1,7 @@
 """The contract that every backend keeps."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -50,8 +51,8 @@ def test_a_prefix_is_not_a_pattern(backend):
         assert listed(backend, key) == {key}
 
 
-@pytest.mark.parametrize("even_if_full", [False, True])
-def test_a_change_is_whole_and_needs_its_guard(backend, even_if_full):
+@pytest.mark.parametrize("flags", [{}, {"even_if_full": True}, {"replicated": True}])
+def test_a_change_is_whole_and_needs_its_guard(backend, flags):
     backend.put([("{a}", b"1"), ("{a}old", b"x"), ("{b}", b"1"), ("{c}", b""), ("{d}", b"")])
     changes = [
         ("{a}", b"1", {"{a}": b"2", "{a}new": b"", "{a}old": None}),
@@ -60,9 +61,11 @@ def test_a_change_is_whole_and_needs_its_guard(backend, even_if_full):
         ("{d}", b"", {"{d}": None}),
         ("{e}", b"", {"{e}": b"2"}),
         ("{f}", None, {"{f}": b"2"}),
+        ("{f}", b"2", {}),
+        ("{g}", None, {}),
     ]
-    applied = backend.commit([Change(*change, even_if_full) for change in changes])
-    assert applied == [True, False, False, True, False, True]
+    applied = backend.commit([Change(*change, **flags) for change in changes])
+    assert applied == [True, False, False, True, False, True, True, True]
     left = {"{a}": b"2", "{a}new": b"", "{b}": b"1", "{c}": b"", "{f}": b"2"}
     assert listed(backend, "") == left.keys()
     assert backend.get(list(left)) == list(left.values())
@@ -75,6 +78,12 @@ def test_concurrent_updates_are_all_kept(backend):
     with ThreadPoolExecutor(3) as threads:
         list(threads.map(add_one, range(60)))
     assert backend.get(["count"]) == [b"60"]
+
+
+def test_the_time_is_in_unix_seconds(backend):
+    before = time.time()
+    now = backend.now()
+    assert before - 0.01 <= now <= time.time() + 0.01
 
 
 def test_namespaces_do_not_meet(backend, place):
