@@ -31,24 +31,32 @@ from_debian() {
   "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
-# Into .tools whatever is on PATH, as a client and a server must be of one version.
+# The arguments are a folder and the packages to put in it.
+conda_create() {
+  command -v micromamba >/dev/null ||
+    fail "the tests get Helm, Kubernetes and Redis 6 from conda-forge; install micromamba" \
+      "(https://mamba.readthedocs.io) and run this again"
+  rm -rf "$1"
+  micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
+# These go into .tools even if they are on PATH, as a client and a server must be of one version.
 from_conda() {
   local packages=() incomplete=
   for entry; do
     packages+=("${entry##*:}")
     [[ -x $tools/conda/bin/${entry%%:*} ]] || incomplete=yes
   done
-  if [[ $incomplete ]]; then
-    command -v micromamba >/dev/null ||
-      fail "the chart's tests get Helm and Kubernetes from conda-forge; install micromamba" \
-        "(https://mamba.readthedocs.io) and run this again"
-    rm -rf "$tools/conda"
-    micromamba create --quiet --yes --prefix "$tools/conda" \
-      --override-channels --channel conda-forge "${packages[@]}"
-  fi
+  [[ ! $incomplete ]] || conda_create "$tools/conda" "${packages[@]}"
   for entry; do
     ln -sf "../conda/bin/${entry%%:*}" "$tools/bin/"
   done
+}
+
+# Redis 6 words some errors differently. Its own folder keeps it from hiding the newer Redis.
+install_redis_6() {
+  [[ -x $tools/redis-6/bin/redis-server ]] || conda_create "$tools/redis-6" redis-server=6.2
+  ln -sf ../redis-6/bin/redis-server "$tools/bin/redis-server-6"
 }
 
 # Unpacked and not installed: up to Debian 12 its package would also start a Prometheus server.
@@ -75,3 +83,4 @@ unpack_promtool
 from_conda helm:kubernetes-helm kubectl:kubernetes-client kube-apiserver:kubernetes-server \
   kube-controller-manager:kubernetes-server etcd:etcd docker-compose:docker-compose \
   shellcheck:shellcheck
+install_redis_6

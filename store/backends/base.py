@@ -6,7 +6,10 @@ from typing import Protocol
 
 from ...common.iterables import paged
 
-EVICTION_WARNING = "Redis may evict releases and events; set its maxmemory-policy to noeviction"
+EVICTION_WARNING = (
+    "Redis may evict releases and events; set its maxmemory-policy to noeviction, and if its INFO "
+    "shows no policy, also add maxmemory_policy=noeviction to the options in the store's URL"
+)
 FULL_WARNING = (
     "the store is full and refuses events; give it more memory, or run `kni releases prune` "
     "or `kni events archive --retention-days`"
@@ -48,7 +51,7 @@ class Capacity:
     free_bytes: int | None
     """This is None if the store reports no limit."""
     evicts: bool = False
-    """This is true if the store deletes keys by itself when it is full."""
+    """This is true unless the store is known to keep every key when it is full."""
 
 
 class Backend(Protocol):

@@ -98,13 +98,13 @@ class RedisBackend:
 
     def capacity(self) -> Capacity:
         shards = self._call(self._infos)
+        policies = (shard.get("maxmemory_policy", self._url.policy) for shard in shards)
+        # The volatile policies evict only keys that expire, and none of these keys does.
+        safe = all(re.fullmatch(r"noeviction|volatile-\w+", policy) for policy in policies)
         limited = [shard for shard in shards if shard.get("maxmemory")]
-        if not limited:
-            return Capacity(None)
+        free = [shard["maxmemory"] - shard["used_memory"] for shard in limited]
         # Keys spread evenly, so the fullest shard sets the limit.
-        least = min(shard["maxmemory"] - shard["used_memory"] for shard in limited)
-        evicts = any(shard["maxmemory_policy"].startswith("allkeys") for shard in limited)
-        return Capacity(least * len(shards), evicts)
+        return Capacity(min(free) * len(shards) if free else None, evicts=not safe)
 
     def now(self) -> float:
         if self._clock.is_due:
@@ -181,7 +181,8 @@ class RedisBackend:
             if (client := self._client) is None:
                 client = self._client = open_client(self._url, self._timeout)
             result = action(client)
-        except (redis.RedisError, RedisClusterException) as error:
+        except (redis.RedisError, RedisClusterException) as raised:
+            error = _unwrapped(raised)
             message = _explained(error)
             if isinstance(error, redis.TimeoutError):
                 self._fail_fast_until = time.monotonic() + _FAIL_FAST_SECONDS
@@ -196,6 +197,13 @@ class RedisBackend:
         finally:
             if outage:
                 self._probe.release()
+
+
+def _unwrapped(error: Exception) -> Exception:
+    """Redis 6 reports a refusal inside a script as a generic error that quotes the refusal."""
+    if inner := re.match(r"Error running script .* -(READONLY|OOM) (.*)", str(error)):
+        return (redis.OutOfMemoryError if inner[1] == "OOM" else redis.ReadOnlyError)(inner[2])
+    return error
 
 
 def _is_outage(error: Exception) -> bool:

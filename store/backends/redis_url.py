@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import ssl
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -24,14 +25,16 @@ _PATHS = {
 }
 _TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _TLS_OPTIONS = (*_TLS_FILES, "ssl_check_hostname")
+_COMMON_OPTIONS = ("timeout", "maxmemory_policy")
 _OWN_OPTIONS = {"sentinel": ("sentinel_username", "sentinel_password"), "unix": ("db",)}
 
 
 class RedisUrl:
     """`kind` is standalone, sentinel, cluster or unix. `location` is the part safe to show.
 
-    `name` is the Sentinels' name for the primary, or the path of a Unix socket. `tls`, `login` and
-    `sentinel_login` are arguments for redis-py.
+    `name` is the Sentinels' name for the primary, or the path of a Unix socket. `policy` is the
+    eviction policy of a server that reports none. `tls`, `login` and `sentinel_login` are
+    arguments for redis-py.
     """
 
     def __init__(self, url: str) -> None:
@@ -39,7 +42,7 @@ class RedisUrl:
         self.kind = "unix" if parts["scheme"] == "unix" else parts.get("kind", "standalone")
         path = _matched(_PATHS[self.kind], parts["path"])
         secure = parts["scheme"] == "rediss"
-        known = ("timeout", *_OWN_OPTIONS.get(self.kind, ()), *_TLS_OPTIONS * secure)
+        known = (*_COMMON_OPTIONS, *_OWN_OPTIONS.get(self.kind, ()), *_TLS_OPTIONS * secure)
         options = _options(parts.get("query", ""), known)
         hosts = [] if self.kind == "unix" else parts["hosts"].split(",")
         if self.kind == "standalone" and len(hosts) > 1:
@@ -50,6 +53,7 @@ class RedisUrl:
         self.name = unquote(path.get("name", ""))
         self.db = int(path.get("db") or options.get("db", 0))
         self.timeout = _seconds(options["timeout"]) if "timeout" in options else None
+        self.policy = options.get("maxmemory_policy", "")
         self.tls = _tls(options) if secure else {}
         keys = ("username", "password")
         self.login: dict[str, Any] = {key: unquote(parts.get(key, "")) or None for key in keys}
@@ -112,4 +116,11 @@ def _tls(options: dict[str, str]) -> dict[str, Any]:
         except OSError as error:
             reason = f"cannot read the {name} file {file}: {error.strerror}"
             raise InputError(reason, field="store") from None
-    return files | {"ssl": True, "ssl_check_hostname": options.get("ssl_check_hostname") != "false"}
+    return files | {
+        "ssl": True,
+        "ssl_check_hostname": options.get("ssl_check_hostname") != "false",
+        # Python 3.13 turned both flags on by default, so they are set here for every version.
+        # The strict one refuses certificates that hosted services issue, such as Memorystore's.
+        "ssl_include_verify_flags": [ssl.VERIFY_X509_PARTIAL_CHAIN],
+        "ssl_exclude_verify_flags": [ssl.VERIFY_X509_STRICT],
+    }

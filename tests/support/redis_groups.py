@@ -55,6 +55,7 @@ class Group:
     servers: list = field(default_factory=list)
     sentinels: list = field(default_factory=list)
     url: str = ""
+    program: str = "redis-server"
 
     def start(self, *lines, sentinel=False):
         port, password = free_port(), SENTINEL_PASSWORD if sentinel else PASSWORD
@@ -69,7 +70,7 @@ class Group:
         else:
             own += [f"port {port}"]
         (folder / "redis.conf").write_text("\n".join([*own, *lines, ""]))
-        command = ["redis-server", folder / "redis.conf", *["--sentinel"] * sentinel]
+        command = [self.program, folder / "redis.conf", *["--sentinel"] * sentinel]
         process = self.stack.enter_context(running(command, folder / "redis.log"))
         options = {"password": password, "protocol": 2, "retry": Retry(NoBackoff(), 0)}
         client = redis.Redis(
@@ -104,10 +105,10 @@ class Group:
 
 
 @contextmanager
-def standalone(folder, certificate=None, *, replica=False):
+def standalone(folder, certificate=None, *, replica=False, program="redis-server"):
     """`servers` is the primary, and then its replica."""
     with ExitStack() as stack:
-        group = Group(folder, certificate, stack)
+        group = Group(folder, certificate, stack, program=program)
         group.set_url("", [group.start()], "/1")
         if replica:
             group.start_replica()

@@ -36,7 +36,7 @@ def test_a_url_is_read_whole(certificate):
     assert url.addresses == [("one", 26379), ("::1", 5)]
     assert url.login == {"username": "me", "password": "p@ss+"}
     assert url.sentinel_login == {"username": None, "password": "a+b&"}
-    assert url.tls == {"ssl": True, "ssl_ca_certs": str(certificate), "ssl_check_hostname": True}
+    assert (url.tls["ssl_ca_certs"], url.tls["ssl_check_hostname"]) == (str(certificate), True)
     assert "p@ss" not in repr(url)
 
 
