@@ -135,7 +135,7 @@ def sentinels(folder, certificate=None, *, count=1, replica=False, down_after_ms
         def acquainted(sentinel):
             replicas = sentinel.client.sentinel_slaves("shop")
             linked = sum(state["master-link-status"] == "ok" for state in replicas)
-            peers = sentinel.client.sentinel_master("shop")["num-other-sentinels"]
+            peers = sentinel.client.sentinel_masters()["shop"]["num-other-sentinels"]
             return (linked, peers) == (int(replica), count - 1)
 
         eventually(lambda: all(map(acquainted, group.sentinels)), 60)

@@ -216,7 +216,7 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(tmp_
         watcher, promoted = group.sentinels[0], group.servers[1]
         eventually(lambda: promoted.client.info("keyspace"))  # Replication is asynchronous.
         eventually(lambda: command(watcher, "SENTINEL FAILOVER shop"), ignoring=ResponseError)
-        eventually(lambda: watcher.client.sentinel_master("shop")["port"] == promoted.port, 90)
+        eventually(lambda: watcher.client.sentinel_masters()["shop"]["port"] == promoted.port, 90)
         backend.capacity()
         backend.put([("after", b"1")])
         assert promoted.client.info("keyspace")["db1"]["keys"] == 2

@@ -51,7 +51,7 @@ def cut_off(group):
     """The replica runs on, but cannot log in to its primary, which therefore lists no replica."""
     primary, replica = group.servers[0], group.servers[-1]
     replica.client.config_set("masterauth", "wrong")
-    primary.client.client_kill_filter(_type="replica")
+    primary.client.client_kill_filter(_type="slave")
     try:
         yield
     finally:
