@@ -1,5 +1,6 @@
 """Keeps arrays that cost a pass over the catalogue, within a limit on their memory."""
 
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
@@ -26,5 +27,6 @@ class Cache:
             if full and len(self._kept) >= _MIN_ENTRIES:
                 self._kept, self._bytes = {}, 0
             self._kept[key] = found
-            self._bytes += found.nbytes
+            # A key of long filters can be far larger than its array.
+            self._bytes += found.nbytes + sys.getsizeof(repr(key))
         return found

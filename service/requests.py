@@ -6,6 +6,7 @@ from typing import ClassVar
 
 # A request's `cost` is roughly its work, counted in items scored.
 _COST_OF_USER = 50
+_COST_OF_FILTER = 100
 COST_OF_SHARED_SCAN = 3_000
 _COST_OF_SCAN = 10_000
 
@@ -34,7 +35,8 @@ class Recommend(_AboutOneUser):
 
     @property
     def cost(self) -> int:
-        listed = len(self.history) + len(self.candidates or ())
+        listed = len(self.history) + len(self.candidates or ()) + len(self.exclude)
+        listed += _COST_OF_FILTER * len(self.filter)
         return _COST_OF_USER + 4 * (self.offset + self.k) + listed
 
 
@@ -78,6 +80,8 @@ class Explain(_AboutOneUser):
     item: str
     user: str | None = None
     history: Sequence[str] = ()
+    hide_history: bool = False
+    """Name no item of the user's stored history, except those given as reasons."""
 
 
 @dataclass(slots=True)

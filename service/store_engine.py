@@ -1,5 +1,6 @@
 """Answers requests from a store's live release, or from its canary for a share of the users."""
 
+import functools
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -13,12 +14,15 @@ from ..store.live.records import liked_from
 from ..store.store import Store
 from .engine import Engine, Reply, RequestBatch
 from .handlers.recommend import retrieval_cost
+from .pieces import answer_in_pieces
 from .release.active import ActiveReleases
 from .release.loaded import LoadedRelease
 from .release.sync import ReleaseSync, clear_cache
 from .release.usage import UsageBuffer
 from .requests import Recommend, Request
 from .runtime import Device, Runtime
+
+_SLOW_RECORD_BYTES = 2 << 20
 
 
 class StoreEngine(Engine):
@@ -33,6 +37,8 @@ class StoreEngine(Engine):
         self.usage = UsageBuffer()
         self.time_read: Callable[[float], None] = lambda _: None
         """Called with how many seconds each read of the store took."""
+        self.before_slow_work: Callable[[], None] = lambda: None
+        """Called before a batch runs a second stage, or works on long histories."""
         self._cache = cache
         self._seen_days = seen_days
         self._active: ActiveReleases | None = None
@@ -123,10 +129,22 @@ class StoreEngine(Engine):
         return sync
 
     def _answer(self, sync: ReleaseSync, requests: Sequence[Request]) -> list[Reply | KniError]:
+        return answer_in_pieces(functools.partial(self._attempt, sync), requests)
+
+    def _attempt(
+        self, sync: ReleaseSync, requests: Sequence[Request], max_bytes: float
+    ) -> list[Reply | KniError] | None:
+        if sync.release.manifest.reranker:
+            self.before_slow_work()
         batch = RequestBatch(requests)
         started = time.perf_counter()
         version, found = self.store.read(sync.release, batch.users)
         self.time_read(time.perf_counter() - started)
+        size = sum(records.nbytes for records in found)
+        if size > _SLOW_RECORD_BYTES:
+            self.before_slow_work()
+        if size > max_bytes:
+            return None
         return batch.answer(sync.at_version(version), found, self._seen_days)
 
 

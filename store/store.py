@@ -47,6 +47,11 @@ class UserRecords:
         has_events = self.live is not None and self.live.next_event > self.live.first_event
         return has_events or self.trained is not None
 
+    @property
+    def nbytes(self) -> int:
+        trained, live = self.trained, self.live
+        return (len(trained.entries) if trained else 0) + (len(live.entries) if live else 0)
+
 
 class Store:
     def __init__(

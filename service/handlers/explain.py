@@ -37,6 +37,18 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
     named = [liked >= 0 and bool(catalogue.visible[liked]) for liked in matrix.liked]
     liked, cells = _merge_unnamed(matrix.liked, cells.T, named)
 
+    reasons = _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0))
+    paths = attention_paths(scorer, row, item, labels)
+    unnamed: Neighbour = {"kind": "user"}
+    if request.hide_history and request.user is not None:
+        # The caller sent `history`, so only the stored items are secret.
+        sent = set(request.history)
+        named = [position != UNNAMED and catalogue.ids[position] in sent for position in liked]
+        liked, cells = _merge_unnamed(liked, cells, named)
+        unnamed = {"kind": "other"}
+        disclosed = sent | {reason["item"] for reason in reasons}
+        paths = [path for path in paths if path["item"] in disclosed]
+
     logits = scorer.logits(np.array([row]), np.array([item]))
     return {
         "user": request.user,
@@ -44,12 +56,10 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
         "score": float(probability(logits)[0]),
         "logit": float(logits[0]),
         "source": scorer.source(row),
-        "reasons": _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0)),
-        "paths": attention_paths(scorer, row, item, labels),
+        "reasons": reasons,
+        "paths": paths,
         "rows": [
-            {"kind": "user"}
-            if position == UNNAMED
-            else {"kind": "item", **catalogue.describe(position)}
+            unnamed if position == UNNAMED else {"kind": "item", **catalogue.describe(position)}
             for position in liked
         ],
         "columns": [labels.get(node, {"kind": "other"}) for node in nodes],

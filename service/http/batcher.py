@@ -1,6 +1,7 @@
 """Lets requests that arrive together share one store read and one run of the model."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,9 +13,21 @@ from ..requests import Request
 
 _MAX_BATCH_REQUESTS = 256
 _MAX_BATCH_COST = 200_000
+_MAX_INLINE_COST = 50_000
 _MAX_INLINE_SECONDS = 0.05
 
 Replies = list[Reply | KniError]
+
+
+class _TooSlowForLoop(BaseException):
+    """It is no `Exception`, so that no error handler of the engine stops it."""
+
+
+def leave_event_loop() -> None:
+    """Abandon a batch that is running on the event loop, so that it starts again on a thread."""
+    with contextlib.suppress(RuntimeError):  # There is no loop on any other thread.
+        asyncio.get_running_loop()
+        raise _TooSlowForLoop
 
 
 class _Job(NamedTuple):
@@ -26,9 +39,9 @@ class _Job(NamedTuple):
 class Batcher:
     """There is no timer: a batch is whatever arrived while the one before was being answered.
 
-    Batches run on a thread, which leaves the event loop free for probes. With `inline` they run
-    on the loop for as long as they finish quickly, because switching threads costs more than a
-    small request does.
+    Batches run on a thread, which leaves the event loop free for probes. With `inline`, cheap
+    ones run on the loop for as long as they finish quickly, because switching threads costs more
+    than a small request does.
     """
 
     def __init__(
@@ -62,7 +75,7 @@ class Batcher:
             await self._gather()
             batch = self._next_batch()
             try:
-                replies = await self._run([request for job in batch for request in job.requests])
+                replies = await self._run(batch)
             except Exception as error:
                 if isinstance(error, UnavailableError):
                     # Fail the whole queue, so that nobody waits for the same store time-out again.
@@ -76,6 +89,10 @@ class Batcher:
                 if not future.cancelled():
                     future.set_result(replies[start : start + len(requests)])
                 start += len(requests)
+            del batch, replies  # They may be large, and the next batch may take long.
+            if self._waiting:
+                # Without a turn of the loop here, a long queue would run as one block.
+                await asyncio.sleep(0)
         self._draining = None
 
     async def _gather(self) -> None:
@@ -88,12 +105,16 @@ class Batcher:
             await asyncio.sleep(0)
         self._busy = len(self._waiting) > 1
 
-    async def _run(self, requests: Sequence[Request]) -> Replies:
-        inline, self._quick = self._inline and self._quick, False
+    async def _run(self, batch: list[_Job]) -> Replies:
+        requests = [request for job in batch for request in job.requests]
+        cheap = sum(job.cost for job in batch) <= _MAX_INLINE_COST
+        inline, self._quick = self._inline and self._quick and cheap, False
         started = time.monotonic()
+        replies = None
         if inline:
-            replies = self._answer(requests)
-        else:
+            with contextlib.suppress(_TooSlowForLoop):
+                replies = self._answer(requests)
+        if replies is None:
             loop = asyncio.get_running_loop()
             replies = await loop.run_in_executor(self._thread, self._answer, requests)
         self._quick = time.monotonic() - started < _MAX_INLINE_SECONDS

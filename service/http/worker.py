@@ -14,7 +14,7 @@ from ..requests import Recommend, Request
 from ..runtime import Runtime, available_cpus
 from ..store_engine import StoreEngine
 from . import metrics
-from .batcher import Batcher, Replies
+from .batcher import Batcher, Replies, leave_event_loop
 from .schemas import EventBatch
 from .settings import Settings
 from .watcher import Watcher
@@ -31,6 +31,7 @@ class Worker:
             self.store, Runtime(settings.device, threads), cache, settings.seen_days
         )
         self.engine.time_read = metrics.STORE_SECONDS.observe
+        self.engine.before_slow_work = leave_event_loop
         self.watcher = Watcher(self.engine)
         self._light = Batcher(self._answer, settings.max_queue, inline=True)
         self._heavy = Batcher(self._answer, max(settings.max_queue // 4, 1))
