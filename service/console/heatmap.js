@@ -35,7 +35,7 @@ function table({ rows, columns, cells }, item) {
     html(
       "tr",
       {},
-      html("th", { scope: "row" }, clipped(label(neighbour, item)[1])),
+      html("th", { scope: "row" }, clipped(rowName(neighbour, item))),
       cells[row].map((value) => cell(value, peak)),
     );
   const corner = html("td", { class: "detail" }, clipped("Item’s neighbours →"), "History ↓");
@@ -63,6 +63,11 @@ function cell(value, peak) {
     "--strength": Math.sqrt(Math.min(Math.abs(value) / peak, 1)).toFixed(3),
   };
   return html("td", attributes, signed(value, peak < 0.1 ? 3 : 2));
+}
+
+/** The server merges a user's stored history into one row for the read key. */
+function rowName(neighbour, item) {
+  return neighbour.kind === "other" ? "The whole history" : label(neighbour, item)[1];
 }
 
 /** Returns a neighbour's [caption, name]. */

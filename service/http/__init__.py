@@ -1,1 +1,1 @@
-"""The HTTP API. A request passes `middleware` and `fast_path` on its way to `routes`."""
+"""The HTTP API. A request passes `middleware`, `admission` and `fast_path`, then `routes`."""

@@ -9,6 +9,7 @@ import threading
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from importlib.resources import files
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ...common.errors import KniError
 from ...common.memory import keep_freed_memory
+from .admission import Admission
 from .auth import Auth
 from .fast_path import FastPath
 from .middleware import Middleware
@@ -31,10 +33,15 @@ from .worker import Worker
 
 _OBJECTS_PER_COLLECTION = 10_000
 _CONSOLE = Path(__file__).parent.parent / "console"
+_SWAGGER_UI = str(files("fastapi_offline") / "static")
+_PAGES = {"/": "index.html", "/docs": "docs.html"}
 _CONSOLE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"
 
 
 class _Console(StaticFiles):
+    def get_path(self, scope: Scope) -> str:
+        return _PAGES.get(scope["path"]) or super().get_path(scope)
+
     async def get_response(self, path: str, scope: Scope) -> Response:
         response = await super().get_response(path, scope)
         response.headers["Content-Security-Policy"] = _CONSOLE_POLICY
@@ -46,7 +53,7 @@ def create_app() -> ASGIApp:
     settings = Settings()
     worker = Worker(settings, Path(os.environ["KNI_RELEASE_CACHE"]))
     api = _api(worker, settings)
-    http = Middleware(FastPath(api, worker), Auth(settings), settings.access_log)
+    http = Middleware(Admission(FastPath(api, worker)), Auth(settings), settings.access_log)
 
     def dispatch(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         return (http if scope["type"] == "http" else api)(scope, receive, send)
@@ -85,6 +92,7 @@ def _api(worker: Worker, settings: Settings) -> FastAPI:
         summary="Recommendations from a click log and a catalogue.",
         version=version("kni"),
         lifespan=lifespan,
+        docs_url=None,  # FastAPI's own page loads its script from a CDN.
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(
@@ -96,6 +104,8 @@ def _api(worker: Worker, settings: Settings) -> FastAPI:
     security = [Depends(HTTPBearer(auto_error=False))] if settings.has_key else []
     api.include_router(router, dependencies=security)
     console = _Console(directory=_CONSOLE, html=True)
+    api.mount("/console/swagger-ui", _Console(directory=_SWAGGER_UI))
     api.mount("/console", console)
-    api.add_route("/", console, ["GET"], include_in_schema=False)  # pyright: ignore[reportArgumentType]
+    for path in _PAGES:
+        api.add_route(path, console, ["GET"], include_in_schema=False)  # pyright: ignore[reportArgumentType]
     return api

@@ -23,16 +23,17 @@ class Auth:
         self._trust_gateway = settings.trust_gateway
 
     def check(self, scope: Scope) -> None:
+        """Raise if the request is not allowed. `scope["read_key"]` marks one with the read key."""
         path = scope["path"]
         if path in _PUBLIC_PATHS or path.startswith("/console/"):
             return
         headers: dict[bytes, bytes] = dict(scope["headers"])
         if self._api_key or self._read_key:
-            self._check_key(headers.get(b"authorization", b""), scope["method"], path)
+            self._check_key(headers.get(b"authorization", b""), scope)
         elif not self._trust_gateway:
             _check_local(headers.get(b"host", b"localhost"), headers.get(b"origin"))
 
-    def _check_key(self, authorization: bytes, method: str, path: str) -> None:
+    def _check_key(self, authorization: bytes, scope: Scope) -> None:
         scheme, _, key = authorization.partition(b" ")
         full, read_only = (
             bool(known) and hmac.compare_digest(key.strip(), known)
@@ -40,7 +41,8 @@ class Auth:
         )
         if scheme.lower() != b"bearer" or not (full or read_only):
             raise UnauthorizedError("send a valid key in the header Authorization: Bearer KEY")
-        reads = method in ("GET", "HEAD") or path in _READ_ONLY_POSTS
+        path, scope["read_key"] = scope["path"], not full
+        reads = scope["method"] in ("GET", "HEAD") or path in _READ_ONLY_POSTS
         if not full and (not reads or path.startswith("/users")):
             raise ForbiddenError("the read key can neither change anything nor browse users")
 

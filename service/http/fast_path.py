@@ -8,12 +8,13 @@ import functools
 from urllib.parse import parse_qs
 
 from pydantic import ValidationError
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ...common.errors import TooLargeError
 from ..engine import Reply
+from .admission import SHORT_QUERY_BYTES
+from .bodies import MAX_INLINE_BYTES
 from .responses import encode
-from .schemas import MAX_BODY_BYTES, MAX_ID_LENGTH, RecommendParams, ScoreRequest
+from .schemas import MAX_ID_LENGTH, RecommendParams, ScoreRequest
 from .worker import Worker
 
 _RECOMMEND = "/recommend/"
@@ -29,21 +30,21 @@ class FastPath:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, path = scope["method"], scope["path"]
         if method == "GET" and path.startswith(_RECOMMEND):
-            user, params = path[len(_RECOMMEND) :], _params(scope["query_string"])
+            user, query = path[len(_RECOMMEND) :], scope["query_string"]
+            params = (_cached_params if len(query) <= SHORT_QUERY_BYTES else _params)(query)
             if params and 0 < len(user) <= MAX_ID_LENGTH:
                 scope["route_label"] = "/recommend/{user}"
                 reply = await self._worker.recommend(params.to_request(user), scope["request_id"])
                 return await _send(send, reply)
-        elif method in ("POST", "PUT"):
-            body = await _body(scope, receive)
-            receive = functools.partial(_replay, body)
-            if (method, path) == ("POST", "/score") and (request := _score_request(scope, body)):
+        elif method == "POST" and path == "/score":
+            # `Admission` gives the whole body at each call, so FastAPI can still read it.
+            request = _score_request(scope, (await receive())["body"])
+            if request:
                 scope["route_label"] = path
                 return await _send(send, await self._worker.ask(request.to_request()))
         return await self._app(scope, receive, send)
 
 
-@functools.lru_cache(256)
 def _params(query: bytes) -> RecommendParams | None:
     fields = parse_qs(query.decode("latin-1"), keep_blank_values=True)
     try:
@@ -54,27 +55,16 @@ def _params(query: bytes) -> RecommendParams | None:
         return None
 
 
+_cached_params = functools.lru_cache(256)(_params)
+
+
 def _score_request(scope: Scope, body: bytes) -> ScoreRequest | None:
+    if len(body) > MAX_INLINE_BYTES or _JSON not in scope["headers"]:
+        return None
     try:
-        return ScoreRequest.model_validate_json(body) if _JSON in scope["headers"] else None
+        return ScoreRequest.model_validate_json(body)
     except ValidationError:
         return None
-
-
-async def _body(scope: Scope, receive: Receive) -> bytes:
-    """Read the body of any route, and stop as soon as it is known to be too long."""
-    size = int(dict(scope["headers"]).get(b"content-length", 0))
-    body = bytearray()
-    while max(size, len(body)) <= MAX_BODY_BYTES:
-        message = await receive()
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= MAX_BODY_BYTES:
-            return bytes(body)
-    raise TooLargeError(f"the body is over the limit of {MAX_BODY_BYTES >> 20} MiB")
-
-
-async def _replay(body: bytes) -> Message:
-    return {"type": "http.request", "body": body}
 
 
 async def _send(send: Send, reply: Reply) -> None:

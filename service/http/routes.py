@@ -13,7 +13,8 @@ from .. import replies
 from ..release.sync import ReleaseSync
 from ..requests import Describe, Explain, FindItems, History, Similar
 from . import metrics, schemas
-from .responses import json_response
+from .bodies import BoundedRoute
+from .responses import batch_response, json_response
 from .schemas import MAX_ID_LENGTH, MAX_K
 from .worker import Worker
 
@@ -35,7 +36,10 @@ _Item = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["p1"])]
 _Search = Annotated[str, Query(max_length=MAX_ID_LENGTH)]
 _Limit = Annotated[int, Query(ge=1, le=MAX_K)]
 
-router = APIRouter(responses={"4XX": {"model": replies.Error}, 503: {"model": replies.Error}})
+router = APIRouter(
+    route_class=BoundedRoute,
+    responses={"4XX": {"model": replies.Error}, 503: {"model": replies.Error}},
+)
 
 
 @router.get("/recommend/{user:id}", response_model=replies.Recommendations, tags=["Recommend"])
@@ -57,7 +61,7 @@ async def recommend_many(
     """Several lists at once: for users or anonymous visitors, of all items or of candidates."""
     requests = [entry.to_request() for entry in batch.requests]
     results = await worker.recommend_many(requests, request.scope["request_id"])
-    return json_response(replies.RecommendationBatch(results=results))
+    return batch_response(replies.RecommendationBatch(results=results))
 
 
 @router.post("/score", response_model=replies.Scores, tags=["Recommend"])
@@ -75,9 +79,15 @@ async def similar(
 
 
 @router.get("/explain", response_model=replies.Explanation, tags=["Recommend"])
-async def explain(params: Annotated[schemas.ExplainParams, Query()], worker: _Worker) -> Response:
-    """Why an item has its score, for a user or for a visitor with a history."""
-    return json_response(await worker.ask(Explain(**dict(params))))
+async def explain(
+    params: Annotated[schemas.ExplainParams, Query()], worker: _Worker, request: Request
+) -> Response:
+    """Why an item has its score, for a user or for a visitor with a history.
+
+    The read key gets the reasons, with the rows of the user's stored history merged into one.
+    """
+    hide = request.scope.get("read_key", False)
+    return json_response(await worker.ask(Explain(**dict(params), hide_history=hide)))
 
 
 @router.post("/events", response_model=replies.EventsStored, tags=["Change"])

@@ -1,5 +1,6 @@
 """The schemas of request bodies and query strings, with their size limits."""
 
+import functools
 import time
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
@@ -31,8 +32,15 @@ MAX_BATCH_ITEMS = 200_000
 MAX_FILTERS = 100
 MAX_ATTRIBUTES = 100
 MAX_TEXT_LENGTH = 2000
+MAX_PARAMETERS = 100
 
 _CLOCK_TOLERANCE_SECONDS = 3600
+
+
+# The cache shares equal strings. A body can hold four million numbers, but only short, equal ones.
+@functools.lru_cache(2048, typed=True)
+def _number_as_text(number: float) -> str:
+    return str(number).lower()
 
 
 class _TextOrInteger:
@@ -44,7 +52,8 @@ class _TextOrInteger:
         digits = core_schema.chain_schema(
             [
                 core_schema.int_schema(strict=True),
-                core_schema.str_schema(max_length=MAX_ID_LENGTH, coerce_numbers_to_str=True),
+                core_schema.no_info_plain_validator_function(_number_as_text),
+                core_schema.str_schema(max_length=MAX_ID_LENGTH),
             ]
         )
         return core_schema.union_schema(
@@ -61,7 +70,7 @@ def _as_list(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     """Attribute values are text, spelled as JSON spells them."""
-    return str(value).lower() if isinstance(value, bool | int | float) else value
+    return _number_as_text(value) if isinstance(value, bool | int | float) else value
 
 
 def _plausible(moment: datetime) -> datetime:

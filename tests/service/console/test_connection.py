@@ -54,6 +54,8 @@ def test_each_key_opens_what_it_should(page, store_url, shop_bundle):
     give_key(page, READ_KEY)
     expect(page.locator(".ranked li")).to_have_count(10)
     expect(page.get_by_role("alert")).to_contain_text("the read key")
+    expect(page.locator(".node.liked").first).to_be_visible()
+    expect(page.locator(".heat-map tbody th")).to_have_text(["The whole history"])
     page.get_by_role("button", name="Like").first.click()
     expect(page.locator("#toast")).to_contain_text("the read key")
 
