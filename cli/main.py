@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from ..common.cpus import limit_library_threads
 from ..common.errors import InputError, KniError
 from . import events, releases
 from .compare import compare
@@ -63,6 +64,7 @@ def kni(
 def main() -> None:
     # SIGTERM raises SystemExit, so that clean-up runs as after Ctrl-C. A server replaces this.
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
+    limit_library_threads()
     try:
         _refuse_stray_store_url(sys.argv)
         app(prog_name="kni")

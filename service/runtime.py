@@ -1,17 +1,15 @@
 """ONNX Runtime on the device that was asked for."""
 
-import contextlib
-import ctypes
-import math
-import os
+import logging
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, Literal
 
 import onnx.parser
 import onnxruntime
 from numpy.typing import NDArray
 
+from ..common.cpus import available_cpus
+from ..common.cuda import NO_DRIVER, NO_GPU, driver_problem
 from ..common.errors import InputError
 from ..store.bundle.format_1 import ONNX_NAMES
 
@@ -20,6 +18,8 @@ Device = Literal["auto", "cpu", "cuda"]
 _CPU = "CPUExecutionProvider"
 _CUDA = "CUDAExecutionProvider"
 _ERRORS_ONLY = 3
+_CPU_BUILD = "this build of ONNX Runtime has no CUDA provider"
+_CUDA_12_BUILD = "install 'onnxruntime-gpu[cuda,cudnn]<1.27', which needs CUDA 12"
 
 _HEADER = '<ir_version: 8, opset_import: ["": 18, "com.microsoft": 1]>'
 
@@ -48,10 +48,8 @@ class Session:
 class Runtime:
     def __init__(self, device: Device = "auto", threads: int | None = None) -> None:
         self.threads = threads or available_cpus()
-        obstacle = "not asked for" if device == "cpu" else _cuda_obstacle()
-        if obstacle and device == "cuda":
-            raise InputError(f"CUDA is not usable: {obstacle}; use --device cpu")
-        self.device: Literal["cpu", "cuda"] = "cpu" if obstacle else "cuda"
+        on_gpu = device != "cpu" and _can_use_cuda(required=device == "cuda")
+        self.device: Literal["cpu", "cuda"] = "cuda" if on_gpu else "cpu"
 
     def session(self, model: bytes, **constants: NDArray[Any]) -> Session:
         """Open a graph. Large `constants` are passed separately, to avoid a second copy."""
@@ -72,15 +70,6 @@ class Runtime:
         return onnxruntime.OrtValue.ortvalue_from_numpy(table, self.device, 0)
 
 
-def available_cpus() -> int:
-    """The CPUs that we may use. ONNX Runtime would count the host's, even in a container."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):  # No cgroup, or a quota of "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        count = min(count or 1, math.ceil(quota / period))
-    return count or 1
-
-
 def _open(model: bytes, device: str, threads: int, constants: Mapping[str, NDArray[Any]]) -> Any:
     options = onnxruntime.SessionOptions()
     values = list(map(onnxruntime.OrtValue.ortvalue_from_numpy, constants.values()))
@@ -98,18 +87,23 @@ def _open(model: bytes, device: str, threads: int, constants: Mapping[str, NDArr
     return session
 
 
-def _cuda_obstacle() -> str | None:
+def _can_use_cuda(*, required: bool) -> bool:
+    problem = _cuda_problem()
+    if problem and required:
+        raise InputError(f"CUDA is not usable: {problem}; to do without it, use --device cpu")
+    if problem not in (None, _CPU_BUILD, NO_DRIVER, NO_GPU):
+        logging.getLogger("kni").warning("running on the CPU, because %s", problem)
+    return problem is None
+
+
+def _cuda_problem() -> str | None:
     """Why CUDA cannot be used. ONNX Runtime lists it regardless, so only a session can tell."""
     if _CUDA not in onnxruntime.get_available_providers():
-        return "this build of ONNX Runtime has no CUDA provider"
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return "there is no NVIDIA driver"
-    if driver.cuInit(0) != 0:
-        return "the NVIDIA driver finds no GPU"
+        return _CPU_BUILD
+    if problem := driver_problem(onnxruntime.cuda_version or "0", _CUDA_12_BUILD):
+        return problem
     onnxruntime.preload_dlls()
     probe = graph("probe (float[1] x) => (float[1] y) { y = Neg(x) }")
     if _CUDA not in _open(probe, "cuda", 1, {}).get_providers():
-        return "ONNX Runtime cannot load the CUDA libraries (install kni's `cuda` extra)"
+        return "ONNX Runtime cannot load the CUDA libraries; install kni's `cuda` extra"
     return None

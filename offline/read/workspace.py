@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.cpus import available_cpus
 from .options import ReadOptions
 from .parsed import Column
 
@@ -86,7 +87,7 @@ def open_workspace(options: ReadOptions) -> Generator[Workspace]:
         }
         with duckdb.connect(config=config) as db:
             db.execute(f"""
-                SET threads = least(current_setting('threads'), {MAX_THREADS});
+                SET threads = {min(available_cpus(), MAX_THREADS)};
                 SET TimeZone = 'UTC';
                 SET enable_progress_bar = false
             """)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from ...common.cuda import driver_problem
 from ...common.errors import InputError
 from ...model.base import Shard
 
@@ -90,11 +91,19 @@ def _make_deterministic() -> None:
     torch.utils.deterministic.fill_uninitialized_memory = False  # pyright: ignore[reportAttributeAccessIssue]
 
 
+def _cuda_problem() -> str:
+    if torch.version.cuda is None:
+        return "this build of it is for the CPU only"
+    return driver_problem(torch.version.cuda, "install PyTorch for CUDA 12") or "it finds no GPU"
+
+
 @contextmanager
 def distributed_context(device: str) -> Generator[DistributedContext]:
     on_gpu = device != "cpu" and torch.cuda.is_available()
     if device == "cuda" and not on_gpu:
-        raise InputError("PyTorch finds no GPU; use --device cpu")
+        raise InputError(
+            f"PyTorch cannot use CUDA: {_cuda_problem()}; to do without it, use --device cpu"
+        )
     place = torch.device("cpu")
     if on_gpu:
         place = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

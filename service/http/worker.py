@@ -5,13 +5,14 @@ import time
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
+from ...common.cpus import available_cpus
 from ...common.errors import InputError, KniError
 from ...store.backends.base import REQUEST_TIMEOUT
 from ...store.store import Store
 from ..engine import Reply
 from ..release.usage import release_of, request_id_for
 from ..requests import Recommend, Request
-from ..runtime import Runtime, available_cpus
+from ..runtime import Runtime
 from ..store_engine import StoreEngine
 from . import metrics
 from .batcher import Batcher, Replies, leave_event_loop
