@@ -26,7 +26,8 @@ FROM builder AS cpu-libraries
 RUN python requirements.py --cpu-runtime >requirements.txt && pip install -r requirements.txt
 
 FROM builder AS gpu-libraries
-RUN python requirements.py cuda >requirements.txt && pip install -r requirements.txt
+RUN python requirements.py cuda >requirements.txt \
+    && pip install -r requirements.txt -c constraints.txt
 
 FROM builder AS train-libraries
 RUN python requirements.py train >requirements.txt \
@@ -34,8 +35,10 @@ RUN python requirements.py train >requirements.txt \
 
 FROM ${BASE_IMAGE} AS runtime
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /tmp kni
-# Only /tmp is written to. On 0.0.0.0 the server refuses to start without a key.
-ENV PATH=/opt/kni/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 KNI_HOST=0.0.0.0
+# Only /tmp is written to. `::` is every IPv4 and IPv6 address, so the server needs a key.
+ENV PATH=/opt/kni/bin:$PATH HOME=/tmp PYTHONUNBUFFERED=1 KNI_HOST=::
+# GKE mounts the NVIDIA driver's libraries here, and does not tell the dynamic linker.
+ENV LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/nvidia/lib64
 WORKDIR /tmp
 USER 10001:10001
 EXPOSE 8000
@@ -43,6 +46,16 @@ ENTRYPOINT ["kni"]
 CMD ["serve"]
 
 FROM runtime AS train
+# PyTorch runs some GPU operations through Triton, which compiles a Python extension at run time.
+# The python:* images have the headers already. Debian's and Ubuntu's own Python needs a package.
+USER 0:0
+RUN include=$(python3 -c 'import sysconfig; print(sysconfig.get_config_var("INCLUDEPY"))') \
+    && headers=$([ -e "$include/Python.h" ] || echo "lib${include##*/}-dev") \
+    && apt-get update \
+    && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
+        gcc libc6-dev $headers \
+    && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 COPY --from=train-libraries /opt/kni /opt/kni
 COPY --from=code /code /opt/kni

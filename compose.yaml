@@ -22,7 +22,7 @@ services:
   kni:
     <<: *kni
     build: {context: ., target: cpu}
-    command: [serve, --host=0.0.0.0, --port=8000]
+    command: [serve, "--host=::", --port=8000]
     environment:
       KNI_STORE: *store
       KNI_API_KEY: ${KNI_API_KEY:?set it in .env}

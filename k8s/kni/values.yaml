@@ -17,8 +17,9 @@ replicaCount: 2
 # Processes in each pod. They share one copy of the release.
 workers: 1
 # Threads follow the CPU limit. Without one, set KNI_THREADS in extraEnv.
+# /tmp holds the item side of up to three releases, each of which must fit the memory limit.
 resources:
-  requests: {cpu: 500m, memory: 512Mi}
+  requests: {cpu: 500m, memory: 512Mi, ephemeral-storage: 3Gi}
   limits: {cpu: 1, memory: 1Gi}
 # The emptyDir at /tmp, from which the releases in use are mapped.
 scratch: {}
@@ -156,7 +157,7 @@ demo:
   # Publishes a synthetic shop if no release is live. Left out when training is enabled.
   enabled: false
   resources:
-    requests: {cpu: 250m, memory: 768Mi}
+    requests: {cpu: 250m, memory: 768Mi, ephemeral-storage: 64Mi}
     limits: {cpu: 2, memory: 2Gi}
   podAnnotations: {}
   podLabels: {}
@@ -191,8 +192,10 @@ training:
   # Trains on one GPU, with gpu.resource and gpu.runtimeClassName.
   gpu: false
   activeDeadlineSeconds: 21600
+  # /tmp holds each download, and an unzipped copy of each text file and of the archive.
+  # Ten million rows with long ids take 2 GB there.
   resources:
-    requests: {cpu: 1, memory: 2Gi}
+    requests: {cpu: 1, memory: 2Gi, ephemeral-storage: 4Gi}
     limits: {cpu: 4, memory: 8Gi}
   # Holds the only copy of the events that have left Redis, so it outlives `helm uninstall`.
   archive:

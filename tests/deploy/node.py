@@ -50,7 +50,7 @@ class Machine(ExitStack):
 
     def spawn(self, command, env, mounts, port=None):
         """`mounts` maps the container's paths to folders, and `port` is the one it listens on."""
-        swaps = {"0.0.0.0": "127.0.0.1", **self.addresses, **mounts}
+        swaps = {"--host=::": "--host=127.0.0.1", "0.0.0.0": "127.0.0.1"} | self.addresses | mounts
         if port:
             swaps[str(port)] = self.ports[port]
         whole_words = re.compile(rf"(?<![\w.-])({'|'.join(map(re.escape, swaps))})(?![\w.-])")
@@ -166,8 +166,6 @@ class FakeKubelet(Machine):
                     secret = self.secrets[reference["name"]]
                     if reference["key"] in secret or not reference.get("optional"):
                         env[entry["name"]] = secret[reference["key"]]
-                case {"valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}:
-                    env[entry["name"]] = "1"
                 case _:
                     raise NotImplementedError(entry)
         return env

@@ -20,7 +20,32 @@ def test_every_container_is_confined(scenario):
             assert container["resources"]["limits"]["memory"]
 
 
-def test_gpu_sets_the_image_the_card_the_toleration_and_the_device():
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_every_pod_that_writes_to_an_empty_dir_requests_the_space(scenario):
+    for pod in render(scenario).pods():
+        if any("emptyDir" in volume for volume in pod["spec"].get("volumes", [])):
+            [container] = pod["spec"]["containers"]
+            assert container["resources"]["requests"]["ephemeral-storage"]
+            # A limit would evict a pod whose release has grown, though the node has room.
+            assert "ephemeral-storage" not in container["resources"]["limits"]
+
+
+def test_a_server_requests_space_for_three_releases_as_large_as_its_memory():
+    [container] = pod_of(render("default").one("Deployment"))["spec"]["containers"]
+    space = container["resources"]["requests"]["ephemeral-storage"]
+    memory = container["resources"]["limits"]["memory"]
+    assert int(space.removesuffix("Gi")) >= 3 * int(memory.removesuffix("Gi"))
+
+
+@pytest.mark.parametrize("scenario", ["demo", "gpu", "production"])
+def test_nothing_is_tied_to_ipv4(scenario):
+    manifests = render(scenario)
+    assert "--host=::" in pod_of(manifests.one("Deployment"))["spec"]["containers"][0]["args"]
+    # Redis listens on both families unless it is given --bind.
+    assert not re.search(r"\b\d+\.\d+\.\d+\.\d+\b|IPv4|--bind", str(manifests))
+
+
+def test_gpu_sets_the_image_the_resource_the_toleration_and_the_device():
     manifests = render("gpu", "gpu.runtimeClassName=nvidia", "training.gpu=false")
     pod = pod_of(manifests.one("Deployment"))["spec"]
     [container] = pod["containers"]
@@ -33,7 +58,7 @@ def test_gpu_sets_the_image_the_card_the_toleration_and_the_device():
         assert "nvidia" not in str(manifests.one(other))
 
 
-def test_training_takes_a_card_of_its_own():
+def test_training_takes_a_gpu_of_its_own():
     manifests = render("gpu", "gpu.enabled=false")
     pod = pod_of(manifests.one("CronJob"))["spec"]
     assert pod["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] == 1

@@ -39,6 +39,48 @@ def test_the_gpu_image_takes_the_cuda_libraries_and_no_torch():
     assert not {entry.name for entry in found} & {"onnxruntime", "torch"}
 
 
+def instructions(target):
+    """The text of a target's stage and of the stage that it starts from."""
+    stages = dict(re.findall(r"^FROM \S+ AS (\S+)\n(.*?)(?=^FROM|\Z)", DOCKERFILE, re.M | re.S))
+    return (stages["runtime"] + stages[target]).replace("\\\n", "")
+
+
+def environment(target, **inherited):
+    """ENV expands variables as a shell does."""
+    lines = re.findall(r"^ENV (.*)", instructions(target), re.M)
+    script = "".join(f"export {line}; " for line in lines) + "/usr/bin/env"
+    return dict(line.split("=", 1) for line in run("/bin/sh", "-c", script, env=inherited).split())
+
+
+@pytest.mark.parametrize("target", ["gpu", "train"])
+def test_the_driver_that_gke_mounts_is_on_the_library_path(target):
+    assert environment(target)["LD_LIBRARY_PATH"] == "/usr/local/nvidia/lib64"
+    extended = environment(target, LD_LIBRARY_PATH="/base")["LD_LIBRARY_PATH"]
+    assert extended == "/base:/usr/local/nvidia/lib64"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_image_listens_on_both_ip_families_and_is_not_root(target):
+    assert environment(target)["KNI_HOST"] == "::"
+    assert re.findall(r"^USER (.*)", instructions(target), re.M)[-1] == "10001:10001"
+
+
+@pytest.mark.parametrize("has_headers", [True, False])
+def test_the_train_image_gets_a_compiler_and_the_headers_that_its_base_lacks(has_headers, tmp_path):
+    include = tmp_path / "python3.12"
+    include.mkdir()
+    if has_headers:
+        (include / "Python.h").touch()
+    [command] = (c for c in re.findall(r"^RUN (.*)", instructions("train"), re.M) if "apt-get" in c)
+    # These are the only programs on PATH, so that the command can change nothing here.
+    for name, body in {"python3": f"echo {include}", "apt-get": 'echo "$@"', "rm": ":"}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    words = run("/bin/sh", "-c", command, env={"PATH": str(tmp_path)}).split()
+    headers = [] if has_headers else ["libpython3.12-dev"]
+    assert words[words.index("gcc") :] == ["gcc", "libc6-dev", *headers]
+
+
 def test_the_build_context_holds_every_package():
     packages = PYPROJECT["tool"]["setuptools"]["packages"]
     let_in = (ROOT / ".dockerignore").read_text().split()
@@ -74,6 +116,7 @@ def test_the_commands_of_the_compose_file_work(tmp_path, shop_bundle):
     assert {services[name]["build"]["target"] for name in ("kni", "demo")} <= set(TARGETS)
     [published] = services["kni"]["ports"]
     assert published["host_ip"] == "127.0.0.1"
+    assert "--host=::" in services["kni"]["command"]
     ports = {"kni": published["target"], "redis": 6379}
 
     with Machine(tmp_path) as machine:

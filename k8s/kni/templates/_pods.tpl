@@ -63,13 +63,6 @@ securityContext: {{- toYaml $.Values.securityContext | nindent 2 }}
 {{- mulf (toString . | trimSuffix $unit) (get $units $unit | default 1) }}
 {{- end }}
 
-{{/* PyTorch would start a thread for each of the node's processors. */}}
-{{- define "kni.trainingThreadsEnv" -}}
-- name: OMP_NUM_THREADS
-  valueFrom:
-    resourceFieldRef: {resource: limits.cpu, divisor: "1"}
-{{- end }}
-
 {{/* Takes (list $ SECRET KEY): the value in the cluster, in base64, or else a new one. */}}
 {{- define "kni.lastingSecret" -}}
 {{- $secret := lookup "v1" "Secret" (first .).Release.Namespace (index . 1) }}

@@ -16,7 +16,6 @@ template:
         env:
           {{- include "kni.storeEnv" . | nindent 10 }}
           - {name: KNI_DEMO_PUBLISH_TO, value: $(KNI_STORE)}
-          {{- include "kni.trainingThreadsEnv" . | nindent 10 }}
         resources: {{- toYaml .Values.demo.resources | nindent 10 }}
         volumeMounts: {{- include "kni.volumeMounts" . | nindent 10 }}
     volumes: {{- include "kni.volumes" (list . dict) | nindent 6 }}

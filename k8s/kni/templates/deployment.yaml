@@ -27,7 +27,8 @@ spec:
           {{- include "kni.containerDefaults" (list . (ternary "gpu" "cpu" $gpu)) | nindent 10 }}
           args:
             - serve
-            - --host=0.0.0.0
+            {{- /* This is every IPv4 and IPv6 address, or IPv4 alone on a node without IPv6. */}}
+            - "--host=::"
             - --port=8000
             - --workers={{ .Values.workers }}
             - --device

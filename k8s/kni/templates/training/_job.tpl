@@ -31,7 +31,6 @@ template:
           - --device={{ ternary "cuda" "cpu" $training.gpu }}
         env:
           {{- include "kni.storeEnv" $ | nindent 10 }}
-          {{- include "kni.trainingThreadsEnv" $ | nindent 10 }}
           - {name: KNI_KEEP, value: {{ quote $training.keepReleases }}}
           {{- if not (kindIs "invalid" $training.retentionDays) }}
           - {name: KNI_RETENTION_DAYS, value: {{ quote $training.retentionDays }}}
