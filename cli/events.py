@@ -64,6 +64,6 @@ def archive(
     typer.echo(f"Lines written to {done.file}: {done.lines:,}. Events trimmed: {done.trimmed:,}.")
     if done.held_back:
         typer.echo(
-            "Some events past the retention were kept: they go once the live release, and any "
-            f"canary, has been trained on {folder} with them in it."
+            "Some events past the retention were kept: they go once every release that is kept, "
+            f"and so could serve again, has been trained on {folder} with them in it."
         )

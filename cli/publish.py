@@ -17,7 +17,11 @@ def publish(
         typer.Option(metavar="PERCENT", ge=0, le=100, help="Serve only this share of users."),
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Publish even a model that lost to popularity.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Publish even a model that lost to popularity, or has less or older data.",
+        ),
     ] = False,
     keep: Keep = DEFAULT_KEEP,
 ) -> None:

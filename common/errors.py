@@ -49,3 +49,7 @@ class UnavailableError(KniError):
     """The store cannot be reached, or holds nothing to serve."""
 
     status = 503
+
+
+class UnreadableError(UnavailableError):
+    """The store answers, but some of its data is missing or in a newer format."""

@@ -130,7 +130,7 @@ def _handle_one(
 def _with_history(records: UserRecords, liked: Sequence[str]) -> UserRecords:
     """A request's history counts as clicks made just now, and is not stored."""
     if liked:
-        now = time.time()
         records.live = records.live or LiveRecord("")
-        records.live.note([(item, now, CLICK) for item in liked])
+        now = max(time.time(), records.live.changed_at)
+        records.live.prepend([(item, now, CLICK, 0) for item in liked])
     return records

@@ -20,7 +20,10 @@ MAX_RECORD_BYTES = 10 << 20
 _SHRINK_FACTOR = 16
 
 Attempt = Callable[[Sequence[Request], float], list[Any] | None]
-"""Answers requests with one read, or returns None if their records exceed the given bytes."""
+"""Answers requests with one read, or returns None to have them split.
+
+It does so if their records exceed the given bytes, or if some of their data is lost.
+"""
 
 
 def answer_in_pieces(

@@ -1,28 +1,37 @@
 """Answers requests from a store's live release, or from its canary for a share of the users."""
 
 import functools
+import itertools
+import logging
+import math
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..common.errors import KniError, UnavailableError
+from ..common.errors import KniError, UnavailableError, UnreadableError
 from ..common.memory import return_freed_memory
-from ..store.live.events import Event
+from ..store.live.counts import CountTable
+from ..store.live.events import Event, LikeRule
 from ..store.live.records import liked_from
 from ..store.store import Store
 from .engine import Engine, Reply, RequestBatch
-from .handlers.recommend import retrieval_cost
+from .handlers.cost import model_cost
 from .pieces import answer_in_pieces
 from .release.active import ActiveReleases
 from .release.loaded import LoadedRelease
+from .release.loader import ReleaseLoader, is_outage
 from .release.sync import ReleaseSync, clear_cache
+from .release.trained_pairs import trained_pairs
 from .release.usage import UsageBuffer
 from .requests import Recommend, Request
 from .runtime import Device, Runtime
 
 _SLOW_RECORD_BYTES = 2 << 20
+_NOT_LOADED = "no release is loaded; check the store, or `kni publish BUNDLE`"
+
+log = logging.getLogger("kni")
 
 
 class StoreEngine(Engine):
@@ -41,6 +50,8 @@ class StoreEngine(Engine):
         """Called before a batch runs a second stage, or works on long histories."""
         self._cache = cache
         self._seen_days = seen_days
+        self._loader = ReleaseLoader(self._load)
+        self._counts = CountTable()
         self._active: ActiveReleases | None = None
 
     @property
@@ -50,7 +61,7 @@ class StoreEngine(Engine):
     @property
     def active(self) -> ActiveReleases:
         if self._active is None:
-            raise UnavailableError("no release is loaded; check the store, or `kni publish BUNDLE`")
+            raise UnavailableError(_NOT_LOADED)
         return self._active
 
     @property
@@ -61,18 +72,22 @@ class StoreEngine(Engine):
         active = self.active
         if active.canary is None:
             return self._answer(active.live, requests)
-        chosen = [active.serving(request) for request in requests]
-        shares: dict[ReleaseSync, list[Request]] = {}
-        for sync, request in zip(chosen, requests, strict=True):
-            shares.setdefault(sync, []).append(request)
-        replies = {sync: iter(self._answer(sync, own)) for sync, own in shares.items()}
-        return [next(replies[sync]) for sync in chosen]
+        on_canary = [active.serving(request) is active.canary for request in requests]
+        tried = iter(self._answer(active.canary, list(itertools.compress(requests, on_canary))))
+        replies = [next(tried) if chosen else None for chosen in on_canary]
+        # The live release also answers whatever a damaged canary could not.
+        rest = [n for n, reply in enumerate(replies) if isinstance(reply, UnreadableError | None)]
+        for n, reply in zip(
+            rest, self._answer(active.live, [requests[n] for n in rest]), strict=True
+        ):
+            replies[n] = reply
+        return replies
 
     def cost(self, request: Request) -> int:
-        """A request's work, counted in items scored, including any scan of the catalogue."""
-        if isinstance(request, Recommend) and self.ready:
-            return request.cost + retrieval_cost(self.loaded, request)
-        return request.cost
+        """A request's work, counted in items scored, including any scan and any second stage."""
+        if not self._active:
+            return request.cost
+        return request.cost + max(model_cost(sync.loaded, request) for sync in self._active.syncs)
 
     def user_pages(self) -> Iterator[list[str]]:
         active = self.active
@@ -83,17 +98,16 @@ class StoreEngine(Engine):
             self.flush_usage()  # The heartbeat keeps a long job's release from being pruned.
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
-        """Store events; count those that were new, and return the likes among them."""
-        stored, unseen = self.store.events.add(events)
-        lowest = liked_from(self.loaded.manifest.serving.positive_rating if self.ready else None)
-
-        def is_like(event: Event) -> bool:
-            return bool(event.label) if event.rating is None else event.rating >= lowest
-
-        likes = list(filter(is_like, stored))
-        # A user counts once towards an item's popularity, as in training.
-        firsts = {(event.user, event.item): event for event in filter(is_like, unseen)}
-        self.usage.add_likes(likes, firsts.values())
+        """Store events. Returns how many were not repeats, and the likes among those."""
+        rule = LikeRule()
+        if active := self._active:
+            rule = LikeRule(
+                liked_from(active.live.release.manifest.serving.positive_rating),
+                functools.partial(trained_pairs, self.store, active.live),
+            )
+        stored, count_changes = self.store.events.add(events, rule)
+        likes = [e for e in stored if e.value is not None and e.value >= rule.min_rating]
+        self.usage.add_events(likes, count_changes)
         return len(stored), likes
 
     def flush_usage(self) -> None:
@@ -102,37 +116,73 @@ class StoreEngine(Engine):
         self.usage.flush(self.store, {sync.release.id for sync in syncs})
 
     def refresh(self) -> None:
-        """Follow the store, and swap to a new release once it is loaded and warm."""
-        pointer = self.store.releases.pointer()
-        held = {f.release.id: f for f in self._active.syncs} if self._active else {}
-        if pointer.live:
-            live = held.get(pointer.live) or self._load(pointer.live)
-            canary = held.get(pointer.canary or "")
-            # The live release is swapped in first, in case the canary fails to load.
-            self._active = ActiveReleases(live, canary, pointer.canary_percent if canary else 0.0)
-            if pointer.canary and not canary:
-                self._active = ActiveReleases(
-                    live, self._load(pointer.canary), pointer.canary_percent
-                )
-            if (wanted := {f.release.id for f in self._active.syncs}) != held.keys():
-                clear_cache(self._cache, wanted)
-        for sync in self.active.syncs:
-            sync.catch_up()
+        """Follow the store, and swap to a new release once it is loaded and warm.
+
+        If the live release is unusable, the one that a rollback would return to serves. That and
+        any other problem is raised only after everything else is up to date.
+        """
+        pointer, problems = self.store.releases.pointer(), list[Exception]()
+        held = {sync.release.id: sync for sync in self._active.syncs} if self._active else {}
+
+        def usable(name: str | None) -> ReleaseSync | None:
+            try:
+                if name in held:
+                    self.store.read(held[name].release, [])  # This raises if it was lost.
+                    return held[name]
+                return self._loader.load(name) if name else None
+            except Exception as error:
+                if is_outage(error):
+                    raise
+                problems.append(error)
+
+        try:
+            try:
+                self._counts = self.store.counts.latest(self._counts)
+            except UnreadableError as error:
+                problems.append(error)
+            choices = [pointer.live, *reversed(pointer.were_live)]
+            if live := next(filter(None, map(usable, choices)), None):
+                # The live release is swapped in first, because a canary may be slow to load.
+                self._activate(live, held.get(pointer.canary or ""), pointer.canary_percent)
+                self._activate(live, usable(pointer.canary), pointer.canary_percent)
+            self._loader.forget_others(pointer.releases)
+        finally:
+            for sync in self._active.syncs if self._active else ():
+                sync.catch_up(self._counts)
+        if problems or not self._active:
+            raise problems[0] if problems else UnavailableError(_NOT_LOADED)
+
+    def _activate(self, live: ReleaseSync, canary: ReleaseSync | None, percent: float) -> None:
+        before = self._active.syncs if self._active else []
+        self._active = ActiveReleases(live, canary, percent if canary else 0.0)
+        if self._active.syncs != before:
+            clear_cache(self._cache, {sync.release.id for sync in self._active.syncs})
 
     def _load(self, release_id: str) -> ReleaseSync:
         release = self.store.releases[release_id]
         release.add_usage(0, 0, held=True)
         sync = ReleaseSync(self.store, release, self.runtime, self._cache)
-        sync.catch_up()
-        self._answer(sync, [Recommend(history=sync.loaded.side.ids[:1]), Recommend()])
+        sync.catch_up(self._counts)
+        self._run(sync, [Recommend(history=sync.loaded.side.ids[:1]), Recommend()])
         return_freed_memory()
         return sync
 
     def _answer(self, sync: ReleaseSync, requests: Sequence[Request]) -> list[Reply | KniError]:
-        return answer_in_pieces(functools.partial(self._attempt, sync), requests)
+        return (
+            answer_in_pieces(functools.partial(self._attempt, sync), requests) if requests else []
+        )
 
     def _attempt(
         self, sync: ReleaseSync, requests: Sequence[Request], max_bytes: float
+    ) -> list[Reply | KniError] | None:
+        try:
+            return self._run(sync, requests, max_bytes)
+        except UnreadableError as error:
+            # Splitting the batch confines lost data to the requests that need it.
+            return [error] if len(requests) == 1 else None
+
+    def _run(
+        self, sync: ReleaseSync, requests: Sequence[Request], max_bytes: float = math.inf
     ) -> list[Reply | KniError] | None:
         if sync.release.manifest.reranker:
             self.before_slow_work()
@@ -155,5 +205,10 @@ def engine_on(
     """An engine with the store's releases loaded, for a job that has no server."""
     with tempfile.TemporaryDirectory(prefix="kni-", ignore_cleanup_errors=True) as cache:
         engine = StoreEngine(store, Runtime(device), Path(cache), seen_days)
-        engine.refresh()
+        try:
+            engine.refresh()
+        except KniError as error:
+            if not engine.ready:
+                raise
+            log.warning("%s; using release %s", error, engine.loaded.release.id)
         yield engine

@@ -1,7 +1,6 @@
 """Exports of the live data, as the JSON Lines that `kni train` reads."""
 
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +15,8 @@ from .store import ArchiveCursor, Store
 
 EXPORT_FORMAT = 1
 
-# An event gets its time of arrival before it is stored, from a clock that may be another's, so
-# each export overlaps the one before. Training counts an event once however often it is exported.
+# An event gets its time of arrival a moment before it is stored, so each export overlaps the one
+# before. Training counts an event once however often it is exported.
 _OVERLAP_SECONDS = 60
 _FILE = re.compile(r"events-(?P<namespace>.+)-(?P<milliseconds>\d{13})\.jsonl")
 
@@ -29,7 +28,7 @@ class Archived:
     lines: int = 0
     trimmed: int = 0
     held_back: bool = False
-    """Whether events past retention stayed, because a release that serves may lack them."""
+    """Whether events past retention stayed, because a release that is kept may lack them."""
 
 
 def export(store: Store, out: BinaryIO, since: float = 0.0) -> int:
@@ -60,7 +59,7 @@ def archive(store: Store, folder: Path, retention_days: float | None = None) -> 
             export_to_file(store, folder / "empty.jsonl")
         return Archived()
 
-    now = int(time.time() * 1000)
+    now = int(store.now() * 1000)
     former = store.archive_cursor()
     # The folder alone proves nothing: the store may have been restored, or may be another.
     if former and runs and former.latest == runs[-1] <= now:
@@ -93,19 +92,17 @@ def _runs(folder: Path, namespace: str) -> list[int]:
 
 
 def _learned_until(store: Store, exports: list[float]) -> float:
-    """The releases that serve were trained on the events that arrived before this time."""
+    """Every release that may serve again was trained on the events that arrived before this."""
 
     def by(release: Release) -> float:
-        if not release.is_present():
-            return 0.0
         manifest = release.manifest
         # Training can only have read the exports that were there by then.
         read = max((at for at in exports if at <= manifest.created.timestamp()), default=0.0)
-        return min(read - _OVERLAP_SECONDS, manifest.serving.trained_until)
+        return min(read - _OVERLAP_SECONDS, manifest.cutoff)
 
-    pointer = store.releases.pointer()
-    serving = [store.releases[name] for name in (pointer.live, pointer.canary) if name]
-    return min(map(by, serving), default=0.0)
+    # A damaged release can never serve again. The one that replaces it has yet to be published.
+    live, kept = store.releases.pointer().live, store.releases.readable()
+    return min(map(by, kept)) if any(release.id == live for release in kept) else 0.0
 
 
 def _lines(store: Store, since: float) -> Iterator[dict[str, Any]]:

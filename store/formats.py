@@ -7,12 +7,12 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from ..common.errors import UnavailableError
+from ..common.errors import UnreadableError
 
 
 def require_format(found: int, known: int, what: str) -> None:
     if found > known:
-        raise UnavailableError(f"the store holds {what} of a newer format; upgrade kni")
+        raise UnreadableError(f"the store holds {what} of a newer format; upgrade kni")
 
 
 def digest(text: str) -> str:

@@ -1,6 +1,7 @@
 """One store: its releases, and the live data that outlasts them."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,15 +15,17 @@ from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
 from .formats import require_format, user_tag
 from .live.catalogue_log import CatalogueLog, ItemChange
-from .live.events import Events, live_key
-from .live.log import Log
-from .live.records import LiveRecord
+from .live.counts import Counts
+from .live.events import Events
+from .live.records import LiveRecord, live_key, read_pages
 from .releases.registry import Releases
 from .releases.release import Release
 
 UNUSED_WARNING = "the store has no release or event; check --store and --namespace"
 
-_TRENDING_ENTRIES = 10_000
+_ERASING = "erasing"
+# After this long, an erasure that is still listed may have lost its process.
+_ERASURE_SECONDS = 10.0
 _ARCHIVE_CURSOR = "archived"
 _CURSOR_FORMAT = 1
 
@@ -69,8 +72,8 @@ class Store:
         self.releases = Releases(self._backend)
         self.events = Events(self._backend)
         self.catalogue = CatalogueLog(self._backend)
-        self.trending = Log(self._backend, "trending", keep=_TRENDING_ENTRIES)
-        """Batches of recent clicks as [item, time], with no user."""
+        self.counts = Counts(self._backend, self.releases.cutoffs)
+        self.now = self._backend.now
 
     def __enter__(self) -> Self:
         return self
@@ -82,15 +85,22 @@ class Store:
         self._backend.close()
 
     def read(self, release: Release, users: Sequence[str]) -> tuple[int, list[UserRecords]]:
-        """The catalogue's version and each user's records, in one round trip."""
+        """The catalogue's version and each user's records, with their whole live history.
+
+        It takes one round trip, and another if a user is unknown or has a long live history.
+        """
         tags = list(map(user_tag, users))
         keys = [release.present_key, self.catalogue.version_key]
         for tag in tags:
             keys += (release.user_key(tag), live_key(tag))
-        present, version, *values = self._backend.get(keys)
-        if not present:
-            raise release.damaged()
-        found = list(map(_user_records, values[::2], values[1::2]))
+        while True:
+            present, version, *values = self._backend.get(keys)
+            if not present:
+                raise release.damaged()
+            found = list(map(_user_records, values[::2], values[1::2]))
+            long = [r.live for r in found if r.live and r.live.first_page < r.live.next_page]
+            if not long or read_pages(self._backend, long):
+                break
         missing = [
             tag
             for tag, records in zip(tags, found, strict=True)
@@ -137,11 +147,44 @@ class Store:
             pairs = zip(users, found, strict=True)
             yield [user for user, records in pairs if records.known and not records.trained]
 
+    def trained_records(
+        self, release: Release, live: Sequence[LiveRecord]
+    ) -> list[TrainedRecord | None]:
+        """What the release knows of these users, unless they have been erased since."""
+        values = self._backend.get([release.user_key(user_tag(record.user)) for record in live])
+        return list(map(_unless_erased, values, live))
+
     def erase(self, user: str) -> None:
+        """Erase a user. If this is interrupted once it has taken effect, `maintain` finishes it."""
+        started = self.now()
+        self._edit_erasures(lambda listed: listed | {user: started})
         self.events.erase(user)
-        # The tombstone above is what protects the user; this removes the data itself.
-        kept = self.releases.pointer().releases
-        self._backend.delete([self.releases[name].user_key(user_tag(user)) for name in kept])
+        self._delete_erased(user, started)
+
+    def maintain(self) -> None:
+        """Finish interrupted erasures, and compact the logs that are due. Servers call it."""
+        for user, started in orjson.loads(self._backend.get([_ERASING])[0] or b"{}").items():
+            if self.now() - started > _ERASURE_SECONDS:
+                self._delete_erased(user, started)
+        self.catalogue.compact(only_if_due=True)
+        self.counts.compact(only_if_due=True)
+
+    def _delete_erased(self, user: str, started: float) -> None:
+        """The tombstone already hides the user's data. This removes the data itself."""
+        tag = user_tag(user)
+        keys = [self.releases[name].user_key(tag) for name in self.releases.pointer().releases]
+        live, *trained = self._backend.get([live_key(tag), *keys])
+        voided = (not _user_records(value, live).trained for value in trained)
+        self._backend.delete(list(itertools.compress(keys, voided)))
+        self.events.sweep(user)
+        self._edit_erasures(lambda old: {k: v for k, v in old.items() if (k, v) != (user, started)})
+
+    def _edit_erasures(self, edit: Callable[[dict[str, float]], dict[str, float]]) -> None:
+        def rewrite(value: bytes | None) -> Writes:
+            listed = edit(orjson.loads(value or b"{}"))
+            return {_ERASING: orjson.dumps(listed) if listed else None}
+
+        update(self._backend, _ERASING, rewrite, even_if_full=True)
 
     def capacity(self) -> Capacity:
         return self._backend.capacity()
@@ -158,11 +201,11 @@ def _parse_cursor(value: bytes | None) -> ArchiveCursor | None:
 
 
 def _user_records(trained: bytes | None, live: bytes | None) -> UserRecords:
-    records = UserRecords(
-        TrainedRecord.unpack(trained) if trained else None,
-        LiveRecord.unpack(live) if live else None,
-    )
-    # A release that was trained without an erasure still holds the history that it erased.
-    if records.trained and records.live and records.live.erased_at > records.trained.erased_at:
-        records.trained = None
-    return records
+    record = LiveRecord.unpack(live) if live else None
+    return UserRecords(_unless_erased(trained, record), record)
+
+
+def _unless_erased(value: bytes | None, live: LiveRecord | None) -> TrainedRecord | None:
+    """A release that was trained without an erasure still holds the history that it erased."""
+    trained = TrainedRecord.unpack(value) if value else None
+    return None if trained and live and live.erased_at > trained.erased_at else trained

@@ -1,50 +1,79 @@
-"""How popular each item is now: the training log's clicks, moved on by live ones."""
+"""How popular each item is now: the likes in the training log, moved on by the live counts.
 
-import copy
+It depends on the release and the store's counts alone, and never on a clock. So every replica
+computes the same numbers, and silence changes nothing.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.popularity import decay, popularity
+from ...common.popularity import decay, popularity, traffic_ages
 from ...store.bundle.manifest import Manifest
+from .id_index import IdIndex
 
-# However old a release is, its clicks weigh as much as this many live ones, so that the first
-# few events after a long silence do not take over the popular list.
+# However much time passes, the training log weighs at least as much as this many live likes.
 _MIN_TRAINED_WEIGHT = 1000.0
 
 
 class Popularity:
-    """Clicks decay with the time of later clicks, not the clock's, so silence changes nothing."""
+    """The popularity of a release's items, and of any items that are added to it.
 
-    def __init__(self, trained_clicks: NDArray[np.float32], manifest: Manifest) -> None:
-        self._serving = manifest.serving
-        self._trained = trained_clicks
-        self._trained_at = self._serving.trained_until or manifest.created.timestamp()
-        self._live = np.zeros(0)
-        self._now = self._trained_at
+    Args:
+        clicks: [trained items], the log's likes, decayed to the end of the log.
+        manifest: The release's manifest.
+        ids: Finds the trained items.
+        counts: An array of COUNT_ROW.
+    """
 
-    def after(self, items: NDArray[np.int32], times: NDArray[np.float64]) -> "Popularity":
-        """A copy that has seen more clicks."""
-        # Earlier clicks are in the training log already.
-        new = (items >= 0) & (times > self._serving.trained_until)
-        if not new.any():
-            return self
-        now = max(self._now, float(times[new].max()))
-        added = np.bincount(items[new], self._decay(now - times[new]), len(self._live))
-        added[: len(self._live)] += self._live * self._decay(now - self._now)
-        later = copy.copy(self)
-        later._live, later._now = added, now
-        return later
+    def __init__(
+        self, clicks: NDArray[np.float32], manifest: Manifest, ids: IdIndex, counts: NDArray[Any]
+    ) -> None:
+        # Earlier changes are in the training log already.
+        counts = counts[counts["changed"] > manifest.cutoff]
+        log_weight, weights = _weights(float(clicks.sum(dtype=np.float64)), manifest, counts)
+        items = ids.positions(counts["hash"])
+        known = (items >= 0) & (items < len(clicks))
+        live = np.bincount(items[known], weights[known], len(clicks))
+        trained = (clicks.astype(np.float64) * log_weight + live).clip(min=0)
+        self._other_hashes, others = np.unique(counts["hash"][~known], return_inverse=True)
+        other = np.bincount(others, weights[~known]).clip(min=0)
 
-    def of(self, size: int) -> NDArray[np.float32]:
-        """The popularity of a catalogue that has grown to `size` items."""
-        least = min(_MIN_TRAINED_WEIGHT / float(self._trained.sum(dtype=np.float64)), 1.0)
-        clicks = np.zeros(size)
-        clicks[: len(self._trained)] = self._trained
-        clicks *= max(float(self._decay(self._now - self._trained_at)), least)
-        clicks[: len(self._live)] += self._live
-        mean = clicks.sum() / len(self._trained)
-        return popularity(clicks, mean, self._serving.popularity_floor).astype(np.float32)
+        mean = max(float(trained.sum() + other.sum()), 1e-9) / len(clicks)
+        floor = manifest.serving.popularity_floor
+        self._trained = popularity(trained, mean, floor).astype(np.float32)
+        self._other, self._unclicked = popularity(other, mean, floor), popularity(0, mean, floor)
 
-    def _decay(self, age: float | NDArray[np.float64]) -> NDArray[np.float64]:
-        return decay(age, self._serving.half_life)
+    def of(self, ids: IdIndex, size: int) -> NDArray[np.float32]:
+        """[size], for a catalogue that has grown to these ids."""
+        values = np.full(size, self._unclicked, np.float32)
+        values[: self._trained.size] = self._trained
+        items = ids.positions(self._other_hashes)
+        values[items[items >= 0]] = self._other[items >= 0]
+        return values
+
+
+def _weights(
+    trained_total: float, manifest: Manifest, counts: NDArray[Any]
+) -> tuple[float, NDArray[np.float64]]:
+    """The factor by which the training log has decayed, and each row's decayed likes."""
+    half_life, cutoff = manifest.serving.half_life, manifest.cutoff
+    log_end = cutoff or manifest.created.timestamp()
+    # At a steady rate, the decayed likes add up to the rate times their mean lifetime.
+    seconds_per_like = half_life / math.log(2) / trained_total
+
+    times, moments = np.unique(counts["time"], return_inverse=True)
+    likes = (np.bincount(moments, counts["likes"]) * (times > cutoff)).clip(min=0)
+    now = times[likes > 0].max(initial=log_end)
+    later = likes.sum() - likes.cumsum()
+    live = decay(traffic_ages((now - times).clip(min=0), later, seconds_per_like), half_life)
+    # Where the half-life is short, even the log's best items have few decayed likes to beat.
+    live *= min(likes.sum() / manifest.serving.min_live_likes, 1)
+
+    log_age = traffic_ages(now - log_end, likes.sum(), seconds_per_like)
+    log_weight = max(float(decay(log_age, half_life)), min(_MIN_TRAINED_WEIGHT / trained_total, 1))
+    # A row from before the cutoff withdraws a like that is in the training log.
+    in_log = log_weight * decay((cutoff - times).clip(min=0), half_life)
+    return log_weight, np.where(times > cutoff, live, in_log)[moments] * counts["likes"]

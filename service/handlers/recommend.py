@@ -15,13 +15,10 @@ from ...common.errors import InputError
 from ...common.head_inputs import RERANK_DEPTH
 from ..release.loaded import LoadedRelease
 from ..replies import ListSource, RankedColumns, RankedList, ScoredItem
-from ..requests import COST_OF_SHARED_SCAN, BatchRecommend, Recommend
+from ..requests import BatchRecommend, Recommend
 from ..scoring.retrieval import NOTHING, Search, retrieve
 from ..scoring.scorer import Scorer, probability
 from ..search.top_k import Ranking
-
-# Scanning this many items is about as much work as scoring one.
-_ITEMS_PER_COST = 250
 
 
 def recommend(
@@ -59,14 +56,6 @@ def recommend_in_columns(
     return RankedColumns(
         lengths=lengths, sources=sources, items=items, scores=scores, titles=titles
     )
-
-
-def retrieval_cost(loaded: LoadedRelease, request: Recommend) -> int:
-    """The work of finding a request's candidates, assuming that any filter is a narrow one."""
-    depth = _depth(loaded, request)
-    if loaded.index and loaded.index.places(depth, 0.0 if request.filter else 1.0) == depth:
-        return 0
-    return min(len(loaded.catalogue) // _ITEMS_PER_COST, COST_OF_SHARED_SCAN)
 
 
 def _columns(
@@ -110,10 +99,10 @@ def _search_for(scorer: Scorer, request: Recommend, row: int, seen_since: float 
     if request.exclude:
         unwanted = scorer.loaded.catalogue.positions(request.exclude)
         excluded = np.union1d(excluded, unwanted[unwanted >= 0])
-    return Search(row, _depth(scorer.loaded, request), filters, excluded)
+    return Search(row, retrieval_depth(scorer.loaded, request), filters, excluded)
 
 
-def _depth(loaded: LoadedRelease, request: Recommend) -> int:
+def retrieval_depth(loaded: LoadedRelease, request: Recommend) -> int:
     """How many items the first stage must retrieve."""
     depth = request.offset + request.k
     if request.diversity or loaded.manifest.reranker:
@@ -146,10 +135,6 @@ def _page(
     if not request.diversity:
         if request.offset or end < len(items):
             items, logits = items[request.offset : end], logits[request.offset : end]
-        # The exact search may have found, further down, what the index missed.
-        if (index := scorer.loaded.index) and end > index.places(end, 1.0):
-            order = np.argsort(-logits, kind="stable")
-            return items[order], logits[order]
         return items, logits
     places: list[int] = []
     for start in range(request.offset // RERANK_DEPTH * RERANK_DEPTH, end, RERANK_DEPTH):

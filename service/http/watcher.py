@@ -10,6 +10,7 @@ from ...store.releases.registry import HEARTBEAT_SECONDS
 from ..store_engine import StoreEngine
 
 _REFRESH_SECONDS = 0.25
+_MAINTAIN_SECONDS = 2.0
 
 log = logging.getLogger("kni")
 
@@ -18,7 +19,7 @@ class Watcher:
     def __init__(self, engine: StoreEngine) -> None:
         self.engine = engine
         self.capacity: Capacity | None = None
-        self._problems: dict[str, str | None] = {"refresh": None, "flush": None}
+        self._problems: dict[str, str | None] = dict.fromkeys(["refresh", "flush", "maintain"])
         self._releases: list[str] = []
         self._stopping = threading.Event()
         # The heartbeat has its own thread, so that it goes on while a large release loads.
@@ -27,12 +28,13 @@ class Watcher:
             for job in (
                 ("refresh", self._refresh, _REFRESH_SECONDS),
                 ("flush", self._flush, HEARTBEAT_SECONDS),
+                ("maintain", engine.store.maintain, _MAINTAIN_SECONDS),
             )
         ]
 
     @property
     def problem(self) -> str | None:
-        return self._problems["refresh"] or self._problems["flush"]
+        return next(filter(None, self._problems.values()), None)
 
     def start(self) -> None:
         for thread in self._threads:
@@ -45,7 +47,13 @@ class Watcher:
         self._attempt("flush", self._flush)
 
     def _refresh(self) -> None:
-        self.engine.refresh()
+        try:
+            self.engine.refresh()
+        finally:
+            if self.engine.ready:
+                self._log_releases()
+
+    def _log_releases(self) -> None:
         releases = [sync.release.id for sync in self.engine.active.syncs]
         if releases != self._releases:
             self._releases = releases

@@ -1,7 +1,6 @@
 """What one worker process does for its routes."""
 
 import functools
-import time
 from collections.abc import Awaitable, Sequence
 from pathlib import Path
 
@@ -59,7 +58,7 @@ class Worker:
         return [self._counted(reply, f"{token}-{n}") for n, reply in enumerate(results)]
 
     def record(self, batch: EventBatch) -> Reply:
-        received = time.time()
+        received = self.store.now()
         stored, likes = self.engine.record([event.event(received) for event in batch.events])
         metrics.EVENTS.inc(stored)
         # Clients write the request ids, so only the releases that serve become labels.

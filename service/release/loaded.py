@@ -17,6 +17,7 @@ from ...common.head_inputs import (
 from ...store.bundle.items import ItemSide
 from ...store.bundle.manifest import Manifest
 from ...store.live.catalogue_log import ItemChange
+from ...store.live.counts import CountTable
 from ..catalogue.items import Catalogue
 from ..catalogue.popularity import Popularity
 from ..runtime import Runtime
@@ -65,7 +66,7 @@ class LoadedRelease:
         on_gpu = runtime.device == "cuda"
         self.gpu = GpuSearch(runtime, side.vectors) if on_gpu else None
         self.index = None if on_gpu else _open_index(side, self.manifest, runtime)
-        self._popularity = Popularity(side.clicks, self.manifest)
+        self._popularity = self.popularity_from(CountTable().rows)
         self._masks, self._by_catalogue, self._by_bias = Cache(), Cache(), Cache()
         self.bias = self._biases()
         """[2, items]: row 0 for users with no likes, row 1 for the others."""
@@ -79,10 +80,13 @@ class LoadedRelease:
         changed.bias, changed._by_bias = changed._biases(), Cache()
         return changed
 
-    def with_clicks(self, clicks: Sequence[tuple[str, float]]) -> "LoadedRelease":
-        items = self.catalogue.positions(item for item, _ in clicks)
+    def popularity_from(self, counts: NDArray[Any]) -> Popularity:
+        """This release's popularity under an array of COUNT_ROW."""
+        return Popularity(self.side.clicks, self.manifest, self.catalogue.id_index, counts)
+
+    def with_popularity(self, popularity: Popularity) -> "LoadedRelease":
         changed = copy.copy(self)
-        changed._popularity = self._popularity.after(items, np.array([at for _, at in clicks]))
+        changed._popularity = popularity
         changed.bias, changed._by_bias = changed._biases(), Cache()
         return changed
 
@@ -160,7 +164,7 @@ class LoadedRelease:
 
     def _biases(self) -> NDArray[np.float32]:
         serving, size = self.manifest.serving, len(self.catalogue)
-        popularity = self._popularity.of(size)
+        popularity = self._popularity.of(self.catalogue.id_index, size)
         learned = np.full(size, serving.cold_bias, np.float32)
         learned[: len(self.side.bias)] = self.side.bias
         learned += serving.trend_weight * popularity

@@ -1,4 +1,4 @@
-"""Keeps one loaded release in step with the catalogue changes and clicks in the store."""
+"""Keeps one loaded release in step with the catalogue changes and counts in the store."""
 
 import shutil
 import tempfile
@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from ...store.bundle.folder import ITEM_SIDE
 from ...store.bundle.items import ItemSide
+from ...store.live.counts import CountTable
 from ...store.live.log import LogGapError
 from ...store.releases.release import Release
 from ...store.store import Store
@@ -21,35 +22,36 @@ class ReleaseSync:
         self.release = release
         self._store = store
         self._lock = threading.Lock()
-        self._clicks_position = 0
+        self._counts = CountTable()
         self._as_published = lambda: LoadedRelease(release, _item_side(release, cache), runtime)
         self.loaded = self._as_published()
 
     def at_version(self, version: int) -> LoadedRelease:
         """The release with this version of the catalogue, or a later one."""
         if version != self.loaded.catalogue.version:
-            self._sync()
+            self._sync_catalogue()
         return self.loaded
 
-    def catch_up(self) -> None:
-        self._store.read(self.release, [])  # Raises if the store has lost the release.
-        self._sync()
+    def catch_up(self, counts: CountTable) -> None:
+        """Apply the latest catalogue changes, and these counts."""
+        self._sync_catalogue()
+        if counts is not self._counts:
+            # This takes a while, so it is done before taking the lock that requests may need.
+            popularity = self.loaded.popularity_from(counts.rows)
+            with self._lock:
+                self.loaded, self._counts = self.loaded.with_popularity(popularity), counts
 
-    def _sync(self) -> None:
+    def _sync_catalogue(self) -> None:
         with self._lock:
+            loaded = self.loaded
             try:
-                self._advance(self.loaded, self._clicks_position)
+                changes = self._store.catalogue.since(loaded.catalogue.version)
             except LogGapError:  # The store was restored, or compacted past what is loaded.
-                self._advance(self._as_published(), 0)
-
-    def _advance(self, loaded: LoadedRelease, clicks_position: int) -> None:
-        changes = self._store.catalogue.since(loaded.catalogue.version)
-        clicks = self._store.trending.since(clicks_position)
-        if changes.entries:
-            loaded = loaded.with_changes(changes.entries, changes.position)
-        if clicks.entries:
-            loaded = loaded.with_clicks([click for entry in clicks.entries for click in entry])
-        self.loaded, self._clicks_position = loaded, clicks.position
+                changes, loaded = self._store.catalogue.since(0), self._as_published()
+                loaded = loaded.with_popularity(loaded.popularity_from(self._counts.rows))
+            if changes.entries:
+                loaded = loaded.with_changes(changes.entries, changes.position)
+            self.loaded = loaded
 
 
 def _item_side(release: Release, cache: Path) -> ItemSide:

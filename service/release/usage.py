@@ -7,12 +7,9 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 
-from ...common.iterables import paged
 from ...store.live.events import Event
+from ...store.live.pairs import CountChange
 from ...store.store import Store
-
-# The store keeps a number of entries, so their size bounds its memory and a replica's replay.
-_CLICKS_PER_ENTRY = 50
 
 
 def request_id_for(release: str, token: str) -> str:
@@ -27,26 +24,26 @@ def release_of(request_id: str) -> str:
 class UsageBuffer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._likes: list[Event] = []
-        self._trend: list[tuple[str, float]] = []
         self._replies: Counter[str] = Counter()
+        self._clicks: Counter[str] = Counter()
+        self._count_changes: list[CountChange] = []
 
     def add_reply(self, release: str) -> None:
         with self._lock:
             self._replies[release] += 1
 
-    def add_likes(self, likes: Iterable[Event], trending: Iterable[Event]) -> None:
+    def add_events(self, likes: Iterable[Event], count_changes: Iterable[CountChange]) -> None:
         with self._lock:
-            self._likes.extend(likes)
-            self._trend.extend((like.item, like.timestamp) for like in trending)
+            self._clicks.update(release_of(like.request_id) for like in likes if like.request_id)
+            self._count_changes.extend(count_changes)
 
     def flush(self, store: Store, held: set[str]) -> None:
+        """Write the counts, and a heartbeat for each release that is `held` in memory."""
         with self._lock:
-            likes, trend, replies = self._likes, self._trend, self._replies
-            self._likes, self._trend, self._replies = [], [], Counter()
-        clicks = Counter(release_of(like.request_id) for like in likes if like.request_id)
+            replies, clicks, changes = self._replies, self._clicks, self._count_changes
+            self._replies, self._clicks, self._count_changes = Counter(), Counter(), []
         # Clients write the request ids, so only those of real releases are followed up.
         named = clicks.keys() & store.releases.pointer().releases if clicks else set[str]()
         for name in held | replies.keys() | named:
             store.releases[name].add_usage(replies[name], clicks[name], held=name in held)
-        store.trending.append(*paged(trend, _CLICKS_PER_ENTRY))
+        store.counts.append(changes)

@@ -29,7 +29,8 @@ class StoredHistories(Histories):
             threshold = liked_from(serving.positive_rating)
             rows = np.tile(np.arange(len(records)), 2).repeat(live_counts + counts)
             items = np.concatenate([loaded.catalogue.id_index.positions(entries["hash"]), items])
-            times = np.concatenate([entries["time"], times])
+            # A trained row that is dated in the future must not outrank a later live event.
+            times = np.concatenate([entries["time"], np.minimum(times, loaded.manifest.cutoff)])
             liked = np.concatenate([entries["rating"] >= threshold, liked])
             kept = _latest_of_each_item(rows, items, times)
             items, times, liked = items[kept], times[kept], liked[kept]
@@ -79,8 +80,8 @@ def _latest_of_each_item(
     rows: NDArray[np.intp], items: NDArray[np.int32], times: NDArray[np.float64]
 ) -> NDArray[np.intp]:
     """The places of each row's known items, once each and latest first. Ties keep their order."""
-    # Whole seconds, as a release keeps them, make one integer key of the row and the time.
-    order = np.argsort((rows << 33) - times.astype(np.int64), kind="stable")
+    # Whole milliseconds make one integer key of the row and the time.
+    order = np.argsort((rows << 43) - (times * 1000).astype(np.int64), kind="stable")
     order = order[items[order] >= 0]
     # As np.unique(return_index=True), but with a sort that need not be stable and is far quicker.
     pairs = (rows[order] << 32) + items[order]

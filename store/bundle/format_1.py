@@ -25,8 +25,8 @@ def array_file(name: str) -> str:
     return {"id_hashes": "marks", "embeddings": "own"}.get(name, name) + ".npy"
 
 
-def with_heads(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Describe the heads of a manifest from version 0.1.0, which did not name their inputs."""
+def completed(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Add what a manifest from version 0.1.0 does not say, so that it serves as it did."""
     if "head" in manifest:
         return manifest
     pairwise = manifest["settings"].get("head") in ("dot", "tanh")
@@ -35,4 +35,5 @@ def with_heads(manifest: dict[str, Any]) -> dict[str, Any]:
         "head": {"inputs": head},
         "reranker": reranker and {"inputs": reranker},
         "explanation": explanation,
+        "serving": manifest["serving"] | {"min_live_likes": 1},
     }

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from ...common.errors import InputError
 from ...common.head_inputs import ExplanationKind
-from .format_1 import with_heads
+from .format_1 import completed
 
 BUNDLE_FORMAT = 1
 
@@ -31,6 +31,8 @@ class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_
     """The seconds in which a click loses half its weight in popularity."""
     popularity_floor: float
     """Added to an item's share of clicks, with the mean share as 1, before taking its log."""
+    min_live_likes: int = 25
+    """Until there are this many live likes in all, each counts for proportionally less."""
     trained_until: float
     """The latest time in the training log, or 0 if it had none."""
     popular_scale: float
@@ -78,6 +80,14 @@ class Manifest(BaseModel, frozen=True):
         model, popular = (self.metrics.get(name, {}) for name in ("model", "popularity"))
         return model.get(self.judged_by, 0.0) < popular.get(self.judged_by, 0.0)
 
+    @property
+    def cutoff(self) -> float:
+        """The time up to which the model has seen the log, or 0 if the log had no times.
+
+        A log's clock may be wrong, but no row can really be later than the bundle.
+        """
+        return min(self.serving.trained_until, self.created.timestamp())
+
     @classmethod
     def parse(cls, text: bytes, source: str) -> Self:
         try:
@@ -87,6 +97,6 @@ class Manifest(BaseModel, frozen=True):
                     f"{source} has format {fields['format']} and this version of kni reads up to "
                     f"{BUNDLE_FORMAT}; upgrade kni"
                 )
-            return cls.model_validate(with_heads(fields))
+            return cls.model_validate(completed(fields))
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{source} has a damaged manifest; copy or train it again") from error

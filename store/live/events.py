@@ -1,27 +1,33 @@
-"""Live events and erasures, kept per user and outside any release.
+"""Live events and erasures, kept for each user and outside any release.
 
-Each event has a key of its own, and a user's live record sums them up for requests. Both change
-in one commit, guarded by the record, so that concurrent writers lose nothing.
+Each event has a key of its own, numbered within its user. It is written in one commit with the
+user's live record, which guards the commit, so that concurrent writers lose nothing.
+
+Erasing and trimming first move the record past the events, which takes effect at once. The keys
+are then deleted in small steps that no writer can hold up and that any process can resume.
 """
 
 import itertools
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import numpy as np
 import orjson
 
 from ...common.iterables import paged
 from ..backends.base import Backend, Change, Writes, update
 from ..formats import digest, id_hashes, require_format, user_tag
-from .records import CLICK, LiveRecord
+from .pairs import CountChange, Pair, pair_key
+from .records import CLICK, LIVE_ENTRY, LIVE_FORMAT, RECORD_PREFIX, LiveRecord, liked_from, live_key
 
 _FORMAT = 1
-_RECORDS = "live:"
 _IDS = "event-id:"
-_EVENTS_PER_READ = 1000
+_EVENTS_PER_STEP = 1000
+_MAX_UPGRADED_PAIRS = 5000
+# Each of a user's events arrives at least this much later than the one before.
+_TICK_SECONDS = 1e-6
 
 
 @dataclass(frozen=True)
@@ -37,8 +43,13 @@ class Event:
     request_id: str | None
     received: float
 
+    @property
+    def value(self) -> float | None:
+        """The rating, or CLICK, or None for an impression without a click."""
+        return self.rating if self.rating is not None else CLICK if self.label else None
+
     def pack(self) -> bytes:
-        """Without the user, whom the live record names."""
+        """The user is left out, because the live record names them."""
         feedback = self.item, self.label, self.rating, self.timestamp
         return orjson.dumps([_FORMAT, *feedback, self.id, self.request_id, self.received])
 
@@ -49,69 +60,108 @@ class Event:
         return cls(user, *fields)
 
 
+class LikeRule(NamedTuple):
+    """What the live release contributes to deciding whether an event changes a count."""
+
+    min_rating: float = liked_from(None)
+    trained_pairs: Callable[[Mapping[str, tuple[LiveRecord, set[int]]]], dict[str, Pair]] = (
+        lambda _: {}
+    )
+    """Given each user's tag, record and item hashes, finds the pairs that training saw, by key."""
+
+
 class Added(NamedTuple):
     stored: list[Event]
     """The events that were not repeats of an id."""
-    unseen: list[Event]
-    """Those of them whose user had not clicked or rated the item before this batch."""
-
-
-def live_key(tag: str) -> str:
-    return _RECORDS + tag
+    count_changes: list[CountChange]
 
 
 class Events:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def add(self, events: Sequence[Event]) -> Added:
+    def add(self, events: Sequence[Event], rule: LikeRule | None = None) -> Added:
+        """Store events. One whose id its user already has is ignored."""
         pending: dict[str, list[Event]] = defaultdict(list)
         for event in events:
             pending[user_tag(event.user)].append(event)
         added = Added([], [])
         while pending:
-            # Records first: an id that arrives after they are read then fails the commit.
-            keys = [live_key(tag) for tag in pending]
-            keys += (
-                _id_key(t, e.id) for t, own in pending.items() for e in own if e.id is not None
-            )
-            found = dict(zip(keys, self._backend.get(keys), strict=True))
-            taken = {key for key, value in found.items() if value is not None}
-            fresh = {
-                tag: new for tag, own in pending.items() if (new := _unrepeated(tag, own, taken))
-            }
-            changes = [_appended(tag, found[live_key(tag)], own) for tag, own in fresh.items()]
-            pending = {}
-            for tag, applied in zip(fresh, self._backend.commit(changes), strict=True):
-                if applied:
-                    added.stored.extend(fresh[tag])
-                    added.unseen.extend(_unseen(found[live_key(tag)], fresh[tag]))
+            drafts = self._drafts(pending, rule or LikeRule())
+            applied = self._backend.commit([change for change, _ in drafts.values()])
+            retried: dict[str, list[Event]] = {}
+            for (tag, (_, outcome)), done in zip(drafts.items(), applied, strict=True):
+                if done and outcome:
+                    added.stored.extend(outcome.stored)
+                    added.count_changes.extend(outcome.count_changes)
                 else:
-                    pending[tag] = fresh[tag]
+                    retried[tag] = pending[tag]
+            pending = retried
         return added
 
+    def _drafts(
+        self, pending: Mapping[str, list[Event]], rule: LikeRule
+    ) -> dict[str, tuple[Change, Added | None]]:
+        """The change that stores each user's events, or one that must come before it."""
+        hashes = {tag: id_hashes(e.item for e in own).tolist() for tag, own in pending.items()}
+        # The records are read first, so a write that lands after them fails the commit.
+        keys = list(map(live_key, pending))
+        keys += (_id_key(t, e.id) for t, own in pending.items() for e in own if e.id is not None)
+        keys += {pair_key(tag, item) for tag, own in hashes.items() for item in own}
+        found = dict(zip(keys, self._backend.get(keys), strict=True))
+
+        records = {t: self._record(own[0].user, found[live_key(t)]) for t, own in pending.items()}
+        pairs: dict[str, Pair] = {}
+        unknown: dict[str, tuple[LiveRecord, set[int]]] = {}
+        for tag, record in records.items():
+            for item in hashes[tag]:
+                value = found[key := pair_key(tag, item)]
+                if value and (pair := Pair.unpack(value)).event >= record.first_event:
+                    pairs[key] = pair
+                else:
+                    unknown.setdefault(tag, (record, set()))[1].add(item)
+        pairs |= rule.trained_pairs(unknown) if unknown else {}
+
+        drafts: dict[str, tuple[Change, Added | None]] = {}
+        for tag, record in records.items():
+            value, outcome = found[live_key(tag)], None
+            if value and value[0] < LIVE_FORMAT:
+                writes = _pairs_of_history(tag, record, rule.min_rating)
+            else:
+                fresh = _unrepeated(tag, zip(pending[tag], hashes[tag], strict=True), found)
+                writes, outcome = _append(tag, record, fresh, pairs, rule.min_rating)
+            if writes or not outcome:
+                writes |= record.seal() | {live_key(tag): record.pack()}
+                drafts[tag] = Change(live_key(tag), value, writes), outcome
+        return drafts
+
     def erase(self, user: str) -> None:
-        """Delete the user's events, and leave a tombstone that voids what releases know of them."""
+        """Void the user's events and what releases know of them. `sweep` then deletes the keys.
 
-        def wipe(record: LiveRecord) -> int:
-            # The digests of event ids stay, so that a late retry cannot bring an event back.
-            record.erased_at = max(time.time(), record.erased_at + 0.001)
-            record.changed_at = max(record.changed_at, record.erased_at)
-            return record.next_event
+        The digests of their event ids stay, so that a late retry cannot bring an event back.
+        """
+        key = live_key(user_tag(user))
 
-        self._drop_events(user, wipe)
+        def tombstone(value: bytes | None) -> Writes:
+            record = self._record(user, value)
+            # It is later than all their events even if a clock was wrong.
+            record.erased_at = max(self._backend.now(), record.changed_at + _TICK_SECONDS)
+            record.changed_at = record.erased_at
+            record.first_event, record.entries = record.next_event, b""
+            return record.drop_pages(record.next_page) | {key: record.pack()}
+
+        update(self._backend, key, tombstone, even_if_full=True, replicated=True)
 
     def trim(self, received_before: float) -> int:
         """Delete the events that arrived before a time, and count them."""
-
-        def first_recent(record: LiveRecord) -> int:
-            recent = (n for n, event in self.of([record]) if event.received >= received_before)
-            return next(recent, record.next_event)
-
         count = 0
-        for oldest in self._oldest_of_each_user():
-            if oldest.received < received_before:
-                count += self._drop_events(oldest.user, first_recent)
+        for page in self.record_pages():
+            old = {e.user for e in self._oldest(page) if e.received < received_before}
+            for record in page:
+                if record.user in old:
+                    count += self._trim(record, received_before)
+                if record.user in old or record.first_stored < record.first_event:
+                    self.sweep(record.user)
         for keys in self._backend.keys(_IDS):
             arrivals = zip(keys, self._backend.get(keys), strict=True)
             self._backend.delete(
@@ -119,13 +169,47 @@ class Events:
             )
         return count
 
+    def _trim(self, record: LiveRecord, received_before: float) -> int:
+        recent = (n for n, event in self.of([record]) if event.received >= received_before)
+        first_kept, key = next(recent, record.next_event), live_key(user_tag(record.user))
+
+        def advance(value: bytes | None) -> Writes:
+            current = self._record(record.user, value)
+            return current.trim(self._backend, first_kept) | {key: current.pack()}
+
+        update(self._backend, key, advance, even_if_full=True)
+        return first_kept - record.first_event
+
+    def sweep(self, user: str) -> None:
+        """Delete the keys of the user's erased and trimmed events, a bounded number at a time."""
+        tag = user_tag(user)
+        record = self._record(user, self._backend.get([live_key(tag)])[0])
+        swept = range(record.first_stored, record.first_event)
+        for numbers in paged(swept, _EVENTS_PER_STEP):
+            items = {event.item for _, event in self._read((user, n) for n in numbers)}
+            keys = [pair_key(tag, item) for item in id_hashes(items).tolist()]
+            pairs = zip(keys, self._backend.get(keys), strict=True)
+            # The events name the pairs, so the pairs go first in case this is interrupted.
+            self._backend.delete([k for k, v in pairs if v and Pair.unpack(v).event < swept.stop])
+            self._backend.delete([_event_key(tag, number) for number in numbers])
+
+        def advance(value: bytes | None) -> Writes:
+            current = self._record(user, value)
+            current.first_stored = max(current.first_stored, swept.stop)
+            needed = current.erased_at or current.first_stored < current.next_event
+            return {live_key(tag): current.pack() if needed else None}
+
+        if swept:
+            update(self._backend, live_key(tag), advance, even_if_full=True)
+
     def any_before(self, received_before: float) -> bool:
-        return any(event.received < received_before for event in self._oldest_of_each_user())
+        oldest = itertools.chain.from_iterable(map(self._oldest, self.record_pages()))
+        return any(event.received < received_before for event in oldest)
 
     def record_pages(self) -> Iterator[list[LiveRecord]]:
         """The live record of every user who has one, once each."""
         listed: set[str] = set()
-        for page in self._backend.keys(_RECORDS):
+        for page in self._backend.keys(RECORD_PREFIX):
             unlisted = [key for key in dict.fromkeys(page) if key not in listed]
             listed.update(unlisted)
             yield [LiveRecord.unpack(value) for value in self._backend.get(unlisted) if value]
@@ -139,78 +223,80 @@ class Events:
             )
         )
 
-    def _oldest_of_each_user(self) -> Iterator[Event]:
-        for page in self.record_pages():
-            for _, event in self._read((record.user, record.first_event) for record in page):
-                yield event
+    def _oldest(self, records: Iterable[LiveRecord]) -> Iterator[Event]:
+        return (event for _, event in self._read((r.user, r.first_event) for r in records))
 
     def _read(self, places: Iterable[tuple[str, int]]) -> Iterator[tuple[int, Event]]:
-        for page in paged(places, _EVENTS_PER_READ):
+        for page in paged(places, _EVENTS_PER_STEP):
             values = self._backend.get([_event_key(user_tag(user), n) for user, n in page])
             for (user, number), value in zip(page, values, strict=True):
                 if value:
                     yield number, Event.unpack(user, value)
 
-    def _drop_events(self, user: str, first_to_keep: Callable[[LiveRecord], int]) -> int:
-        """Delete a user's earliest events, sum up the others anew, and count those that went."""
-        tag = user_tag(user)
-        dropped = range(0)
-
-        def rewrite(value: bytes | None) -> Writes:
-            nonlocal dropped
-            record = _record(user, value)
-            dropped = range(record.first_event, first_to_keep(record))
-            record.first_event, record.entries = dropped.stop, b""
-            record.note(_feedback(event for _, event in self.of([record])))
-            needed = record.erased_at or record.first_event < record.next_event
-            writes: Writes = {_event_key(tag, number): None for number in dropped}
-            return writes | {live_key(tag): record.pack() if needed else None}
-
-        update(self._backend, live_key(tag), rewrite, even_if_full=True)
-        return len(dropped)
+    def _record(self, user: str, value: bytes | None) -> LiveRecord:
+        if value:
+            return LiveRecord.unpack(value)
+        # Numbering starts from the clock, so a user who returns after all their events were
+        # trimmed never reuses a number that a slow sweep may still delete.
+        first = int(self._backend.now() / _TICK_SECONDS)
+        return LiveRecord(user, first_stored=first, first_event=first, next_event=first)
 
 
-def _appended(tag: str, value: bytes | None, events: list[Event]) -> Change:
-    record = _record(events[0].user, value)
+def _unrepeated(
+    tag: str, events: Iterable[tuple[Event, int]], found: dict[str, bytes | None]
+) -> Iterator[tuple[Event, int]]:
+    for event, item in events:
+        if event.id is not None:
+            if found[key := _id_key(tag, event.id)] is not None:
+                continue
+            found[key] = b""
+        yield event, item
+
+
+def _append(
+    tag: str,
+    record: LiveRecord,
+    events: Iterable[tuple[Event, int]],
+    pairs: dict[str, Pair],
+    min_rating: float,
+) -> tuple[Writes, Added]:
+    """Add events, each with its item's hash, to a record. Return the writes that go with it."""
     writes: Writes = {}
-    for event in events:
-        writes[_event_key(tag, record.next_event)] = event.pack()
+    added, feedback = Added([], []), list[tuple[str, float, float, int]]()
+    for event, item in events:
+        event = _arriving_after(event, record.changed_at)
+        number, record.changed_at = record.next_event, event.received
         record.next_event += 1
-        record.changed_at = max(record.changed_at, event.received)
+        added.stored.append(event)
+        writes[_event_key(tag, number)] = event.pack()
         if event.id is not None:
             writes[_id_key(tag, event.id)] = orjson.dumps(event.received)
-    record.note(_feedback(events))
-    return Change(live_key(tag), value, writes | {live_key(tag): record.pack()})
+        if event.value is not None:
+            feedback.append((event.item, event.timestamp, event.value, number))
+            before = pairs.get(key := pair_key(tag, item), Pair())
+            pairs[key] = before.after(number, event.timestamp, event.value >= min_rating)
+            writes[key] = pairs[key].pack()
+            added.count_changes.extend(before.count_changes(item, pairs[key]))
+    record.prepend(feedback)
+    return writes, added
 
 
-def _unseen(value: bytes | None, events: list[Event]) -> list[Event]:
-    seen = set(_record(events[0].user, value).hashes())
-    hashes = id_hashes(event.item for event in events).tolist()
-    return [event for event, item_hash in zip(events, hashes, strict=True) if item_hash not in seen]
+def _arriving_after(event: Event, earlier: float) -> Event:
+    """Keep a user's events and erasures in their order of arrival, whatever the clocks said."""
+    if event.received > earlier:
+        return event
+    received = earlier + _TICK_SECONDS
+    timestamp = received if event.timestamp == event.received else event.timestamp
+    return replace(event, timestamp=timestamp, received=received)
 
 
-def _unrepeated(tag: str, events: list[Event], taken: set[str]) -> list[Event]:
-    fresh: list[Event] = []
-    for event in events:
-        if event.id is not None:
-            if (key := _id_key(tag, event.id)) in taken:
-                continue
-            taken.add(key)
-        fresh.append(event)
-    return fresh
-
-
-def _feedback(events: Iterable[Event]) -> list[tuple[str, float, float]]:
-    """Clicks and ratings. An impression without a click is not part of a user's history."""
-    return [
-        (event.item, event.timestamp, CLICK if event.rating is None else event.rating)
-        for event in events
-        if event.label != 0
-    ]
-
-
-def _record(user: str, value: bytes | None) -> LiveRecord:
-    return LiveRecord.unpack(value) if value else LiveRecord(user)
+def _pairs_of_history(tag: str, record: LiveRecord, min_rating: float) -> Writes:
+    """The latest pairs of a record that was stored before there were pairs."""
+    entries = np.frombuffer(record.entries, LIVE_ENTRY)[:_MAX_UPGRADED_PAIRS].tolist()
+    return {
+        pair_key(tag, item): Pair().after(number, time, rating >= min_rating).pack()
+        for item, time, rating, number in entries
+    }
 
 
 def _event_key(tag: str, number: int) -> str:

@@ -1,22 +1,41 @@
-"""The two binary values that a request reads for a user."""
+"""A user's live record: their clicks and ratings in the form that a request reads.
+
+The record holds the latest few entries. Older ones are sealed in pages under keys of their own, so
+an event writes a bounded number of bytes however long the history is.
+"""
 
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..formats import id_hashes, require_format
+from ...common.errors import UnreadableError
+from ..backends.base import Backend, Writes, get_in_pages
+from ..formats import id_hashes, require_format, user_tag
+from . import format_1
 
-MAX_LIVE_ITEMS = 50_000
-"""A live record keeps this many of a user's latest items, which bounds what a request reads."""
+MAX_LIVE_ENTRIES = 50_000
+"""At least this many of a user's latest clicks and ratings are served. It bounds a read."""
 
-LIVE_ENTRY = np.dtype([("hash", "<u8"), ("time", "<f8"), ("rating", "<f8")])
-"""The latest click or rating of an item. A click's rating is CLICK."""
+LIVE_ENTRY = np.dtype([("hash", "<u8"), ("time", "<f8"), ("rating", "<f8"), ("event", "<u8")])
+"""A click or a rating, with the number of its event. A click's rating is CLICK."""
 CLICK = float("inf")
 
-_LIVE_FORMAT = 1
-_LIVE_HEADER = struct.Struct("<BqqddI")
+LIVE_FORMAT = 2
+RECORD_PREFIX = "live:"
+
+_HEADER = struct.Struct("<B5qddI")
+_PAGE_ENTRIES = 128
+_PAGE_BYTES = _PAGE_ENTRIES * LIVE_ENTRY.itemsize
+_MAX_PAGES = -(-MAX_LIVE_ENTRIES // _PAGE_ENTRIES)
+_PAGES_PER_READ = 1000
+
+
+def live_key(tag: str) -> str:
+    return RECORD_PREFIX + tag
 
 
 def liked_from(positive_rating: float | None) -> float:
@@ -26,38 +45,91 @@ def liked_from(positive_rating: float | None) -> float:
 
 @dataclass(slots=True)
 class LiveRecord:
-    """A summary of a user's events, by external id, so that it outlives every release."""
+    """It names users and items by external id, so that it outlives every release."""
 
     user: str
     entries: bytes = b""
-    """A LIVE_ENTRY for each item, latest first."""
+    """The LIVE_ENTRY values that are in no page yet, latest arrival first."""
+    first_stored: int = 0
+    """Events from this number up to `first_event` were erased or trimmed, and await deletion."""
     first_event: int = 0
     next_event: int = 0
-    """With `first_event`, the range of the numbers under which the events themselves are kept."""
+    first_page: int = 0
+    next_page: int = 0
     erased_at: float = 0.0
     changed_at: float = 0.0
     """When the latest event or erasure arrived."""
 
     def pack(self) -> bytes:
-        state = self.first_event, self.next_event, self.erased_at, self.changed_at
-        header = _LIVE_HEADER.pack(_LIVE_FORMAT, *state, len(self.entries))
+        numbers = self.first_stored, self.first_event, self.next_event
+        state = *numbers, self.first_page, self.next_page, self.erased_at, self.changed_at
+        header = _HEADER.pack(LIVE_FORMAT, *state, len(self.entries))
         return header + self.entries + self.user.encode()
 
     @classmethod
     def unpack(cls, value: bytes) -> Self:
-        require_format(value[0], _LIVE_FORMAT, "events")
-        _, *state, size = _LIVE_HEADER.unpack_from(value)
-        end = _LIVE_HEADER.size + size
-        return cls(value[end:].decode(), value[_LIVE_HEADER.size : end], *state)
+        if value[0] != LIVE_FORMAT:
+            require_format(value[0], LIVE_FORMAT, "events")
+            return cls(**format_1.live_record(value, LIVE_ENTRY))
+        _, *state, size = _HEADER.unpack_from(value)
+        end = _HEADER.size + size
+        return cls(value[end:].decode(), value[_HEADER.size : end], *state)
 
-    def note(self, feedback: list[tuple[str, float, float]]) -> None:
-        """Take in (item, time, rating) in order of arrival. An item's latest feedback stands."""
-        fresh = np.array([(0, time, rating) for _, time, rating in feedback], LIVE_ENTRY)
-        fresh["hash"] = id_hashes(item for item, _, _ in feedback)
-        entries = np.concatenate([fresh[::-1], np.frombuffer(self.entries, LIVE_ENTRY)])
-        entries = entries[np.argsort(-entries["time"], kind="stable")]
-        _, latest = np.unique(entries["hash"], return_index=True)
-        self.entries = entries[np.sort(latest)[:MAX_LIVE_ITEMS]].tobytes()
+    def prepend(self, feedback: Sequence[tuple[str, float, float, int]]) -> None:
+        """Take in (item, time, rating, event number), given in order of arrival."""
+        entries: NDArray[Any] = np.array([(0, *rest) for _, *rest in feedback], LIVE_ENTRY)
+        entries["hash"] = id_hashes(item for item, *_ in feedback)
+        self.entries = entries[::-1].tobytes() + self.entries
 
-    def hashes(self) -> list[int]:
-        return np.frombuffer(self.entries, LIVE_ENTRY)["hash"].tolist()
+    def seal(self) -> Writes:
+        """Move full pages out of the record, and return the writes that must go with it."""
+        writes: Writes = {}
+        for end in range(len(self.entries), _PAGE_BYTES - 1, -_PAGE_BYTES):
+            writes[self._page_key(self.next_page)] = self.entries[end - _PAGE_BYTES : end]
+            self.next_page += 1
+        self.entries = self.entries[: len(self.entries) % _PAGE_BYTES]
+        return writes | self.drop_pages(self.next_page - _MAX_PAGES)
+
+    def drop_pages(self, before: int) -> Writes:
+        dropped = range(self.first_page, before)
+        self.first_page = max(self.first_page, before)
+        return dict.fromkeys(map(self._page_key, dropped))
+
+    def trim(self, backend: Backend, first_event: int) -> Writes:
+        """Remove the entries of earlier events, and return the writes that must go with it."""
+        self.first_event = max(self.first_event, first_event)
+        self.entries = self._untrimmed(self.entries)
+        keys = self.page_keys()[::-1]
+        pages = [self._untrimmed(page or b"") for page in backend.get(keys)]
+        emptied = next((number for number, page in enumerate(pages) if page), len(pages))
+        # Entries are in order of arrival, so only the oldest page that is left can have changed.
+        oldest = {keys[emptied]: pages[emptied]} if emptied < len(pages) else {}
+        return self.drop_pages(self.first_page + emptied) | oldest
+
+    def page_keys(self) -> list[str]:
+        """Latest first."""
+        return list(map(self._page_key, reversed(range(self.first_page, self.next_page))))
+
+    def _untrimmed(self, entries: bytes) -> bytes:
+        array = np.frombuffer(entries, LIVE_ENTRY)
+        return array[array["event"] >= self.first_event].tobytes()
+
+    def _page_key(self, number: int) -> str:
+        return f"history:{user_tag(self.user)}:{number}"
+
+
+def read_pages(backend: Backend, records: Sequence[LiveRecord]) -> bool:
+    """Add each record's pages to its `entries`, for reading only.
+
+    Returns false if a writer deleted a page meanwhile, and the records must be read again.
+    """
+    keys = [record.page_keys() for record in records]
+    values = get_in_pages(backend, (key for own in keys for key in own), _PAGES_PER_READ)
+    for record, own in zip(records, keys, strict=True):
+        pages = [page for _ in own if (page := next(values))]
+        if len(pages) < len(own):
+            if backend.get([live_key(user_tag(record.user))]) != [record.pack()]:
+                return False
+            raise UnreadableError("the store lost part of a user's history; restore a backup")
+        record.entries += b"".join(pages)
+    return True

@@ -2,18 +2,16 @@
 
 import contextlib
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Literal
 
-from ...common.errors import InputError, UnavailableError
+from ...common.errors import InputError, UnavailableError, UnreadableError
 from ..backends.base import EVICTION_WARNING, Backend, Writes, update
-from ..bundle.folder import Bundle, item_side_files
-from ..bundle.items import ItemSide
+from ..bundle.folder import Bundle
 from ..defaults import DEFAULT_KEEP
+from .checks import require_loadable, require_no_regression
 from .pointer import Pointer
 from .release import Release, estimated_bytes, release_entries
 
@@ -35,6 +33,18 @@ class Releases:
     def pointer(self) -> Pointer:
         return Pointer.parse(self._backend.get([_POINTER])[0])
 
+    def readable(self) -> list[Release]:
+        """The releases that are kept, oldest first, without any whose manifest is lost."""
+        releases: list[Release] = []
+        for release in map(self.__getitem__, self.pointer().releases):
+            with contextlib.suppress(UnreadableError, InputError):
+                if release.manifest:
+                    releases.append(release)
+        return releases
+
+    def cutoffs(self) -> list[float]:
+        return [release.manifest.cutoff for release in self.readable()]
+
     def publish(
         self,
         bundle: Bundle,
@@ -47,12 +57,9 @@ class Releases:
         live = self.pointer().live
         if canary_percent is not None and not live:
             raise InputError("a canary needs a live release beside it; publish without --canary")
-        if live and bundle.manifest.lost_to_popularity and not force:
-            raise InputError(
-                f"{bundle.path} ranked its validation rows worse than plain popularity did; "
-                "publish it with --force if you want it anyway"
-            )
-        _require_loadable(bundle)
+        require_loadable(bundle)
+        if live and not force:
+            require_no_regression(bundle, self[live])
         self.prune(keep)
         self._check_capacity(bundle)
         release = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"]
@@ -230,20 +237,6 @@ class Releases:
 
         update(self._backend, _POINTER, rewrite, even_if_full=True)
         return edited
-
-
-def _require_loadable(bundle: Bundle) -> None:
-    """Load the item side as a replica would: from the files that the manifest lists."""
-    with tempfile.TemporaryDirectory(prefix="kni-publish-") as folder:
-        for name in item_side_files(bundle.manifest):
-            Path(folder, Path(name).name).symlink_to((bundle.path / name).absolute())
-        try:
-            ItemSide.load(Path(folder))
-        except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"a server could not load {bundle.path} ({type(error).__name__}: {error}); "
-                "train it again with this version of kni"
-            ) from error
 
 
 def _require_draft(pointer: Pointer, release: Release) -> None:

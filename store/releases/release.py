@@ -11,7 +11,7 @@ import orjson
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from ...common.errors import UnavailableError
+from ...common.errors import UnreadableError
 from ...common.iterables import paged
 from ..backends.base import Backend, Writes, update
 from ..bundle.folder import Bundle, first_damaged, item_side_files
@@ -65,15 +65,18 @@ class Release:
     def download_item_side(self, folder: Path) -> None:
         """Write the files of the item side into a folder, and check them."""
         checksums = {name: self.manifest.checksums[name] for name in item_side_files(self.manifest)}
-        chunk_counts = orjson.loads(self._require(["chunks"])[0])
         for name in checksums:
-            chunks = [f"file:{name}:{number}" for number in range(chunk_counts[name])]
             (folder / name).parent.mkdir(exist_ok=True)
             with (folder / name).open("wb") as file:
-                for page in paged(chunks, _CHUNKS_PER_READ):
-                    file.writelines(self._require(page))
+                file.writelines(self.chunks(name))
         if first_damaged(folder, checksums):
             raise self.damaged()
+
+    def chunks(self, name: str) -> Iterator[bytes]:
+        """The contents of one file of the item side, a piece at a time."""
+        count = orjson.loads(self._require(["chunks"])[0])[name]
+        for page in paged((f"file:{name}:{n}" for n in range(count)), _CHUNKS_PER_READ):
+            yield from self._require(page)
 
     def nodes(self, nodes: Sequence[int]) -> NDArray[np.float32]:
         """[nodes, width], for a second stage or for `/explain`. `nodes` must not be empty."""
@@ -117,8 +120,8 @@ class Release:
         for page in self._backend.keys(self.prefix):
             self._backend.delete(page)
 
-    def damaged(self) -> UnavailableError:
-        return UnavailableError(
+    def damaged(self) -> UnreadableError:
+        return UnreadableError(
             f"the store lost part of release {self.id}, by a flush or an eviction; restore a "
             "backup, or publish again, and then repeat the erasures that it lost"
         )

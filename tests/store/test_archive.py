@@ -53,7 +53,7 @@ def test_retention_trims_only_what_is_old(store, shop_bundle, tmp_path):
     assert [line["item"] for line in exported(store)] == ["in flight"]
 
 
-def test_only_what_the_live_release_learned_is_trimmed(new_store, shop_bundle, tmp_path):
+def test_only_what_every_kept_release_learned_is_trimmed(new_store, shop_bundle, tmp_path):
     def trim():
         done = next_archive(store, tmp_path / "archive", 1)
         return done.trimmed, done.held_back
@@ -62,11 +62,15 @@ def test_only_what_the_live_release_learned_is_trimmed(new_store, shop_bundle, t
         store.events.add([event("a", "older", age=5 * DAY), event("b", "old", age=3 * DAY)])
         store.releases.publish(trained_now(shop_bundle))
         assert (trim(), trim()) == ((0, True), (0, True))  # Trained before any archive.
-        store.releases.publish(trained_now(shop_bundle, until=time.time() - 4 * DAY))
+        store.releases.publish(trained_now(shop_bundle, time.time() - 4 * DAY), force=True)
+        assert trim() == (0, True)  # A rollback would return to the first release.
+        store.releases.prune(keep=1)
         assert trim() == (1, True)
         store.releases.publish(trained_now(shop_bundle), canary_percent=10)
         assert trim() == (0, True)
         store.releases.promote()
+        assert trim() == (0, True)
+        store.releases.prune(keep=1)
         assert trim() == (1, False)
 
 

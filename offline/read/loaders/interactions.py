@@ -42,7 +42,7 @@ def load_interactions(
         list(erasures.values()),
     )
     # Erasure comes first, since an erased event's id may be used again afterwards.
-    erased = _erase(space, "exported", "received", f"type = 'event' AND {KEPT}")
+    erased = _erase(space, "exported", f"type = 'event' AND received <= until AND {KEPT}")
     if repeats := export_file.drop_repeats(space):
         space.notes.append(f"Skipped {counted(repeats, 'event')} that the exports repeat")
 
@@ -54,7 +54,9 @@ def load_interactions(
             export_file.append_events(space, file)
         else:
             logs[table.name] = log = load_log(space, table, kind)
-            erased += _erase(space, "interactions", "time", log.condition) if erasures else 0
+            # A log's clock cannot be trusted, so all of an erased user's rows go. What they did
+            # afterwards comes from the exports, which the store itself puts in order.
+            erased += _erase(space, "interactions", log.condition) if erasures else 0
     if erased:
         space.notes.append(f"Skipped {counted(erased, 'row')} of erased users")
 
@@ -72,11 +74,10 @@ def _nothing_left(logs: Mapping[str, Loaded], erased: int) -> InputError:
     return InputError(f"there are no interactions: {cause}; add a file that has some")
 
 
-def _erase(space: Workspace, table: str, time: str, among: str) -> int:
+def _erase(space: Workspace, table: str, among: str) -> int:
     return space.scalar(f"""
         UPDATE {table} SET dropped = 1 FROM erasures
-        WHERE user = who AND coalesce({time} <= until, true)
-            AND {among.replace("rowid", f"{table}.rowid")}
+        WHERE user = who AND {among.replace("rowid", f"{table}.rowid")}
     """)
 
 

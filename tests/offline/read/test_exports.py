@@ -69,16 +69,16 @@ def test_overlapping_exports_count_an_event_once(export, rows):
     assert rows(found) == [("u", "a"), ("w", "c"), ("w", "c"), ("v", "a"), ("u", "a")]
 
 
-def test_an_erasure_reaches_every_file(export, write, rows):
+def test_an_erasure_reaches_every_file_whatever_a_logs_clock_says(export, write, rows):
     log = write("log.csv", "user,item,time\nu,early,5\nu,at,10\nu,untimed,\nu,late,11\nv,a,1\n")
     old = export(event("u", "future", 9, timestamp=99, id="e"), erasure("u", 2), name="old")
     new = export(erasure("u", 10), event("u", "backdated", 12, timestamp=1, id="e"), name="new")
     dataset = read_dataset([log, old, new], social=write("social.csv", "v,u\nv,w\n"))
-    assert rows(dataset.interactions) == [("u", "late"), ("v", "a"), ("u", "backdated")]
-    assert dataset.interactions.item.values == ["a", "backdated", "late"]
+    assert rows(dataset.interactions) == [("v", "a"), ("u", "backdated")]
+    assert dataset.interactions.item.values == ["a", "backdated"]
     assert dataset.interactions.erased_at == {"u": 10}
     assert rows(dataset.social) == [("v", "w")]
-    assert "Skipped 4 rows of erased users" in dataset.describe()
+    assert "Skipped 5 rows of erased users" in dataset.describe()
 
 
 def test_another_runs_erasures_and_threshold_apply(write, rows):

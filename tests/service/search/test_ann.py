@@ -84,7 +84,24 @@ def test_the_index_finds_the_exact_top_ten_and_gives_exact_scores(engine, filter
 def test_pages_do_not_overlap_where_the_index_hands_over(engine):
     for user in USERS[:20]:
         pages = [item for n in range(0, 120, 30) for item in listed(engine, user, k=30, offset=n)]
-        assert sorted(pages) == sorted(set(listed(engine, user, k=120)))
+        assert pages == listed(engine, user, k=120)
+        assert len(set(pages)) == 120
+
+
+def test_a_shorter_list_starts_a_longer_one_even_where_the_index_missed_an_item(
+    engine, monkeypatch
+):
+    best, candidates = listed(engine, "u0")[0], engine.loaded.index.candidates
+    [position] = engine.loaded.catalogue.positions([best])
+    monkeypatch.setattr(
+        engine.loaded.index,
+        "candidates",
+        lambda queries, excluded: candidates(queries, [np.append(e, position) for e in excluded]),
+    )
+    longest = listed(engine, "u0", k=300)
+    assert longest.index(best) == 50
+    for k in (10, 50, 51, 100):
+        assert listed(engine, "u0", k=k) == longest[:k]
 
 
 def test_only_requests_that_search_everything_cost_more_on_a_large_catalogue(engine):

@@ -1,12 +1,14 @@
-"""The logs that replicas follow: catalogue changes, and recent clicks."""
+"""The logs that replicas follow: catalogue changes, and counts."""
 
 import itertools
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kni.common.errors import UnavailableError
 from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
 from kni.store.live.log import Log, LogGapError
@@ -41,17 +43,6 @@ def test_a_reader_gets_each_entry_of_concurrent_writers_once(backend):
             seen, position = seen + tail.entries, tail.position
     assert sorted(seen[::2]) == list(range(1, 61))
     assert seen[1::2] == [-number for number in seen[::2]]
-
-
-def test_a_limited_log_keeps_its_latest_entries(backend):
-    log = Log(backend, "test", keep=3)
-    log.append(0)
-    behind = log.position()
-    log.append(*range(1, 6))
-    assert log.since(0).entries == [3, 4, 5]
-    assert sum(map(len, backend.keys(log.entry_prefix))) == 3
-    with pytest.raises(LogGapError):
-        log.since(behind)
 
 
 @pytest.mark.parametrize("regrown", [0, 1, 2])
@@ -90,7 +81,7 @@ def test_compacting_bounds_the_log_by_the_number_of_items(store):
         store.catalogue.compact()
     store.catalogue.compact()
     assert [one.title for one in store.catalogue.since(0).entries] == ["4"] * 600
-    assert len(keys(store)) == 4  # The position, the snapshot and its two pages.
+    assert len(keys(store)) == 5  # The position, the byte count, the snapshot and its two pages.
 
 
 def test_a_replica_that_was_compacted_past_starts_again(store, shop_bundle):
@@ -102,3 +93,49 @@ def test_a_replica_that_was_compacted_past_starts_again(store, shop_bundle):
         store.catalogue.compact()
         [reply] = engine.ask([Recommend(candidates=["p1", "p2", "new"])])
     assert {entry["title"] for entry in reply["items"]} == {"First", "New"}
+
+
+def test_a_log_is_compacted_only_when_its_entries_outweigh_the_snapshot(store):
+    def feed(price):
+        store.change_items([change(f"p{n}", attributes={"price": [price]}) for n in range(4000)])
+
+    sizes = []
+    for hour in range(12):
+        feed(f"{hour:02}")
+        store.maintain()
+        sizes.append(len(store.catalogue.since(0).entries))
+    assert max(sizes) <= 2 * 4000
+    assert len(keys(store)) <= 3 + 4 * 8
+    before = keys(store)
+    store.change_items([change("p1", title="Small")])
+    store.maintain()
+    assert len(keys(store) - before) == 1
+
+
+@pytest.mark.parametrize("fatal_call", range(5))
+def test_a_compaction_that_dies_at_any_step_loses_and_leaks_nothing(
+    place_for, monkeypatch, fatal_call
+):
+    with Store(*place_for("standalone")) as store:
+        log = Log(backend := store._backend, "test", merge=lambda entries: [sum(entries)])
+        log.append(1, 2)
+        log.compact()
+        log.append(3)
+        calls, commit = itertools.count(), backend.commit
+
+        def dying(changes):
+            if next(calls) >= fatal_call:
+                raise UnavailableError("killed")
+            return commit(changes)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(backend, "commit", dying)
+            with pytest.raises(UnavailableError):
+                log.compact()
+        log.append(4)
+        assert sum(log.since(0).entries) == 10
+
+        monkeypatch.setattr(backend, "now", lambda: time.time() + 3600)
+        log.compact()
+        log.compact()
+        assert (log.since(0).entries, len(keys(store))) == ([10], 4)

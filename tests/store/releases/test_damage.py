@@ -4,15 +4,18 @@ import sqlite3
 import subprocess
 import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import pytest
 
 from kni.common.errors import InputError, UnavailableError
+from kni.service.release import loader
 from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
 from kni.store.formats import user_tag
-from kni.store.releases.release import estimated_bytes
+from kni.store.releases.release import Release, estimated_bytes
 from kni.store.store import Store
+from support.client import items_of
 from support.processes import redis_server
 from support.redis_groups import kill
 from support.stored import change, event, exported, keys, stored_releases
@@ -109,14 +112,67 @@ def test_a_release_that_cannot_be_loaded_leaves_the_old_one_serving(
             with pytest.raises((UnavailableError, InputError), match=message):
                 engine.refresh()
             [reply] = engine.ask([Recommend("u1")])
+        with engine_on(store, "cpu") as fresh:
+            assert fresh.ask([Recommend("u1")]) == [reply]
     assert (reply["release"], reply["source"]) == (first.id, "personal")
+
+
+def test_a_release_that_cannot_be_loaded_is_retried_ever_less_often_and_trending_goes_on(
+    own_store, shop_bundle, monkeypatch
+):
+    downloads, download, clock = [], Release.download_item_side, SimpleNamespace(now=0.0)
+    monkeypatch.setattr(loader, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    with engine_on(own_store, "cpu") as engine:
+        monkeypatch.setattr(
+            Release, "download_item_side", lambda *a: downloads.append(clock.now) or download(*a)
+        )
+        broken = own_store.releases.publish(shop_bundle)
+        [intact] = own_store._backend.get([key := broken.prefix + "file:items/bias.npy:0"])
+        own_store._backend.put([(key, intact[:-1])])
+        engine.record([event(f"fan{n}", "p7") for n in range(1000)])
+        engine.flush_usage()
+        for quarter in range(4 * 60):
+            clock.now = quarter / 4
+            with pytest.raises(UnavailableError, match="lost part of release"):
+                engine.refresh()
+        assert downloads == [0, 1, 3, 7, 15, 31]
+        assert items_of(engine.ask([Recommend(k=1)])[0]) == ["p7"]
+
+        own_store._backend.put([(key, intact)])
+        clock.now = 63
+        engine.refresh()
+        assert engine.loaded.release.id == broken.id
+
+
+def test_a_lost_user_fails_only_their_own_request(own_store):
+    with engine_on(own_store, "cpu") as engine:
+        requests = [Recommend(user) for user in USERS[:9]]
+        before = engine.ask(requests)
+        own_store._backend.delete([engine.loaded.release.user_key(user_tag(USERS[4]))])
+        after = engine.answer(requests)
+    assert "lost part of release" in str(after.pop(4))
+    assert after == before[:4] + before[5:]
+
+
+def test_the_live_release_answers_for_a_damaged_canary(own_store, other_bundle):
+    requests = [Recommend(user) for user in USERS[:20]]
+    with engine_on(own_store, "cpu") as engine:
+        before = engine.ask(requests)
+        canary = own_store.releases.publish(other_bundle, canary_percent=50)
+        engine.refresh()
+        assert canary.id in {reply["release"] for reply in engine.ask(requests)}
+        own_store._backend.delete([canary.present_key])
+        assert engine.ask(requests) == before
+        with pytest.raises(UnavailableError, match=canary.id):
+            engine.refresh()
+        assert (engine.active.canary, engine.ask(requests)) == (None, before)
 
 
 @pytest.mark.parametrize(
     ("prefix", "old", "new"),
     [
         ("releases", b'"format":1', b'"format":2'),
-        ("live:", b"\x01", b"\x02"),
+        ("live:", b"\x02", b"\x03"),
         ("event:", b"[1", b"[2"),
         ("log:{catalogue}:entry:1", b"[1", b"[2"),
         ("log:{catalogue}:snapshot", b'"format":1', b'"format":2'),
@@ -157,8 +213,11 @@ def go_back_in_time(store, shop_bundle, back_up, restore):
         restore()
         # The log is then as long as the replica knows it, with other entries.
         store.change_items([change("p1", hidden=True)])
-        after_restore = engine.ask(requests)
+        # The catalogue is back at once, and popularity at the next refresh.
+        for now, then in zip(engine.ask(requests), at_backup, strict=True):
+            assert set(items_of(now)) == set(items_of(then))
         engine.refresh()
+        after_restore = engine.ask(requests)
         assert engine.active.canary is None
     assert after_restore == at_backup != changed
 

@@ -1,0 +1,26 @@
+"""How much work a request is for a release, so that the server can keep heavy ones apart."""
+
+from ..release.loaded import LoadedRelease
+from ..requests import COST_OF_SHARED_SCAN, Recommend, Request, Score
+from .recommend import retrieval_depth
+
+# Costs are counted in items scored by an inner product.
+_ITEMS_SCANNED_PER_COST = 250
+_COST_OF_RERANKED_PAIR = 100
+
+
+def model_cost(loaded: LoadedRelease, request: Request) -> int:
+    """The work that `request.cost` leaves out, because it depends on the release."""
+    pair_cost = _COST_OF_RERANKED_PAIR if loaded.manifest.reranker else 0
+    if isinstance(request, Score):
+        return pair_cost * len(request.items)
+    if not isinstance(request, Recommend):
+        return 0
+    if request.candidates is not None:
+        return pair_cost * len(request.candidates)
+    depth = retrieval_depth(loaded, request)
+    # Any filter may turn out to be a narrow one, which the index leaves to the exact search.
+    if loaded.index and loaded.index.places(depth, 0.0 if request.filter else 1.0) == depth:
+        return 0
+    scan = min(len(loaded.catalogue) // _ITEMS_SCANNED_PER_COST, COST_OF_SHARED_SCAN)
+    return scan + pair_cost * depth

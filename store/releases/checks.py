@@ -1,0 +1,68 @@
+"""The checks that a bundle must pass before it is published."""
+
+import io
+import tempfile
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from ...common.errors import InputError, UnreadableError
+from ..bundle.folder import ITEM_SIDE, Bundle, item_side_files
+from ..bundle.format_1 import array_file
+from ..bundle.items import ItemSide
+from .release import Release
+
+_ID_HASHES = f"{ITEM_SIDE}/{array_file('id_hashes')}"
+_MIN_SHARED_ITEMS = 0.5
+# Erasing the user who clicked last moves the end of a log back a little.
+_END_TOLERANCE_SECONDS = 600
+
+
+def require_loadable(bundle: Bundle) -> None:
+    """Load the item side as a replica would: from the files that the manifest lists."""
+    with tempfile.TemporaryDirectory(prefix="kni-publish-") as folder:
+        for name in item_side_files(bundle.manifest):
+            Path(folder, Path(name).name).symlink_to((bundle.path / name).absolute())
+        try:
+            ItemSide.load(Path(folder))
+        except (OSError, EOFError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"a server could not load {bundle.path} ({type(error).__name__}: {error}); "
+                "train it again with this version of kni"
+            ) from error
+
+
+def require_no_regression(bundle: Bundle, live: Release) -> None:
+    """Refuse a bundle that is probably worse than the live release."""
+    try:
+        reason = _regression(bundle, live)
+    except (UnreadableError, InputError):
+        return  # The live release is damaged, so any replacement is welcome.
+    if reason:
+        raise InputError(f"{bundle.path} {reason}; publish it with --force if you want it anyway")
+
+
+def _regression(bundle: Bundle, live: Release) -> str | None:
+    if bundle.manifest.lost_to_popularity:
+        return "ranked its validation rows worse than plain popularity did"
+    new, old = bundle.manifest, live.manifest
+    reasons = [
+        f"has {new.counts[name]:,} {name} where the live release has {old.counts[name]:,}"
+        for name in ("users", "likes")
+        if 2 * new.counts[name] <= old.counts[name]
+    ]
+    # A log that ran into the future says nothing of where it really ended.
+    end_is_known = old.cutoff == old.serving.trained_until
+    if end_is_known and 0 < new.cutoff < old.cutoff - _END_TOLERANCE_SECONDS:
+        ends = (f"{datetime.fromtimestamp(m.cutoff, UTC):%Y-%m-%d %H:%M} UTC" for m in (new, old))
+        reasons.append("ends on {}, before the live release's {}".format(*ends))
+    if reasons and _same_catalogue(bundle, live):
+        return f"may come from a truncated log: its data {' and '.join(reasons)}"
+    return None
+
+
+def _same_catalogue(bundle: Bundle, live: Release) -> bool:
+    new = np.load(bundle.path / _ID_HASHES)
+    old = np.load(io.BytesIO(b"".join(live.chunks(_ID_HASHES))))
+    return len(np.intersect1d(new, old)) >= _MIN_SHARED_ITEMS * min(len(new), len(old))
