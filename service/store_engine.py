@@ -140,7 +140,7 @@ class StoreEngine(Engine):
                 self._counts = self.store.counts.latest(self._counts)
             except UnreadableError as error:
                 problems.append(error)
-            choices = [pointer.live, *reversed(pointer.were_live)]
+            choices = dict.fromkeys([pointer.live, *reversed(pointer.were_live), *list(held)[:1]])
             if live := next(filter(None, map(usable, choices)), None):
                 # The live release is swapped in first, because a canary may be slow to load.
                 self._activate(live, held.get(pointer.canary or ""), pointer.canary_percent)

@@ -8,11 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.popularity import decay
+from ...common.popularity import decay, traffic_ages
 from .ragged import Ragged, pair_keys
 
 _REDRAWS = 8
-_SLOWEST_TRAFFIC = 0.25
 # With a smaller share of rows that are not clicks, a log counts as one of clicks only.
 _MIN_NEGATIVES = 0.02
 
@@ -67,18 +66,14 @@ class Graph:
 
     @cached_property
     def like_ages(self) -> NDArray[np.float64]:
-        """The age of each like at the end of the log, with long silences shortened.
-
-        In real time, three clicks made after a long silence would outweigh all before it.
-        """
+        """The age of each like at the end of the log, with long silences shortened."""
         times = self.likes.values
         if not self.timed:
             return np.zeros(len(times))
         order = times.argsort()
         later = np.empty(len(times))
         later[order] = len(times) - np.searchsorted(times[order], times[order], "right")
-        pace = self.duration / len(times) / _SLOWEST_TRAFFIC
-        return np.minimum(times.max() - times, later * pace)
+        return traffic_ages(times.max() - times, later, self.duration / len(times))
 
     @cached_property
     def seen(self) -> Ragged:

@@ -10,9 +10,11 @@ from redis.crc import key_slot
 from kni.common.errors import UnavailableError
 from kni.store.backends.base import Change, update
 from kni.store.backends.connect import connect
+from kni.store.store import Store
 from support import redis_groups
 from support.processes import eventually, running
 from support.redis_groups import PASSWORD, command, frozen, kill, node_id
+from support.stored import change, event
 
 GROUPS = {
     "standalone": redis_groups.standalone,
@@ -156,3 +158,18 @@ def test_a_change_to_a_slot_that_has_moved_is_refused_once(tmp_path):
         with pytest.raises(UnavailableError, match="another shard; retry"):
             backend.commit([change])
         assert backend.commit([change]) == [True]
+
+
+def test_erasures_and_hides_wait_for_a_replica_and_other_writes_do_not(tmp_path):
+    with (
+        redis_groups.standalone(tmp_path, replica=True) as group,
+        Store(group.url.replace("timeout=30", "timeout=1")) as store,
+    ):
+        eventually(lambda: store.erase("first") is None, ignoring=UnavailableError)
+        with frozen(group.servers[-1]):
+            store.events.add([event("u1", "p1")])
+            store.change_items([change("p1", title="Renamed")])
+            with pytest.raises(UnavailableError, match=UNCONFIRMED):
+                store.erase("u1")
+            with pytest.raises(UnavailableError, match=UNCONFIRMED):
+                store.change_items([change("p1", hidden=True)])
