@@ -67,8 +67,8 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
             raise InputError("--positive-rating must be a number, such as 4")
         command(*arguments, **named, options=ReadOptions(**given))
 
-    own = inspect.signature(command).parameters
-    parameters = [*(own[name] for name in own if name != "options"), *_FLAGS]
+    declared = inspect.signature(command).parameters
+    parameters = [*(declared[name] for name in declared if name != "options"), *_FLAGS]
     vars(with_flags)["__signature__"] = inspect.Signature(parameters)
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags

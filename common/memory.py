@@ -11,7 +11,8 @@ _libc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 def keep_freed_memory(mebibytes: int) -> None:
     """Keep this much freed memory, so that each batch need not fault its arrays in again."""
     if _libc:
-        for size in (32, mebibytes):  # Older versions refuse more than the first.
+        # Older glibc versions refuse a threshold above 32 MiB, so that one is set first.
+        for size in (32, mebibytes):
             _libc.mallopt(_MMAP_THRESHOLD, min(size, 128) * _MIB)
         _libc.mallopt(_TRIM_THRESHOLD, mebibytes * _MIB)
 

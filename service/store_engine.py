@@ -16,9 +16,9 @@ from ..store.live.counts import CountTable
 from ..store.live.events import Event, LikeRule
 from ..store.live.records import liked_from
 from ..store.store import Store
+from .batch_splitting import answer_in_pieces
 from .engine import Engine, Reply, RequestBatch
 from .handlers.cost import model_cost
-from .pieces import answer_in_pieces
 from .release.active import ActiveReleases
 from .release.loaded import LoadedRelease
 from .release.loader import ReleaseLoader, is_outage
@@ -94,7 +94,7 @@ class StoreEngine(Engine):
         for page in self.store.users(active.live.release):
             chosen = [active.serving(Recommend(user)) for user in page]
             for sync in active.syncs:
-                yield [user for user, own in zip(page, chosen, strict=True) if own is sync]
+                yield [user for user, serving in zip(page, chosen, strict=True) if serving is sync]
             self.flush_usage()  # The heartbeat keeps a long job's release from being pruned.
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:

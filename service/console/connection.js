@@ -11,7 +11,7 @@ const TROUBLES = { 0: "No connection", 403: "Not allowed", 503: "Not ready" };
 /** Calls `onServing(reply, changed)` with each reply of GET /release. */
 export function connect(onServing) {
   let timer;
-  let lineup = null;
+  let activeReleases = null;
 
   async function poll() {
     clearTimeout(timer);
@@ -19,17 +19,17 @@ export function connect(onServing) {
     try {
       serving = await get("release");
     } catch (error) {
-      lineup = null;
+      activeReleases = null;
       if (error.status === 401) return askForKey();
       showTrouble(error);
       return pollIn(RETRY_MS);
     }
-    const previous = lineup;
-    lineup = `${serving.live.release} ${serving.canary?.release} ${serving.canary?.percent}`;
+    const previous = activeReleases;
+    activeReleases = `${serving.live.release} ${serving.canary?.release} ${serving.canary?.percent}`;
     showScreen("workspace");
     showStatus(`Serving on ${serving.device.toUpperCase()}`, true);
     pollIn(POLL_MS);
-    onServing(serving, lineup !== previous);
+    onServing(serving, activeReleases !== previous);
   }
 
   function pollIn(delay) {

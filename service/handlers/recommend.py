@@ -94,7 +94,7 @@ def _pages(
 def _search_for(scorer: Scorer, request: Recommend, row: int, seen_since: float | None) -> Search:
     filters = tuple(request.filter)
     if filters:
-        scorer.loaded.eligible(filters)  # A bad filter must fail its extra request, not the batch.
+        scorer.loaded.eligible(filters)  # A bad filter must fail its own request, not the batch.
     excluded = scorer.histories.seen(row, np.inf if request.include_seen else seen_since)
     if request.exclude:
         unwanted = scorer.loaded.catalogue.positions(request.exclude)

@@ -89,7 +89,8 @@ class Batcher:
                 if not future.cancelled():
                     future.set_result(replies[start : start + len(requests)])
                 start += len(requests)
-            del batch, replies  # They may be large, and the next batch may take long.
+            # Drop the finished requests now, as they may be large and the next batch may be slow.
+            del batch, replies
             if self._waiting:
                 # Without a turn of the loop here, a long queue would run as one block.
                 await asyncio.sleep(0)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...store.bundle.users import TRAINED_ENTRY
-from ...store.live.pairs import Pair, pair_key
+from ...store.live.pairs import PairState, pair_key
 from ...store.live.records import LiveRecord
 from ...store.store import Store
 from .sync import ReleaseSync
@@ -13,9 +13,9 @@ from .sync import ReleaseSync
 
 def trained_pairs(
     store: Store, sync: ReleaseSync, wanted: Mapping[str, tuple[LiveRecord, set[int]]]
-) -> dict[str, Pair]:
+) -> dict[str, PairState]:
     """See `LikeRule.trained_pairs`."""
-    loaded, pairs = sync.loaded, dict[str, Pair]()
+    loaded, pairs = sync.loaded, dict[str, PairState]()
     records = store.trained_records(sync.release, [record for record, _ in wanted.values()])
     for (tag, (_, items)), record in zip(wanted.items(), records, strict=True):
         entries = np.frombuffer(record.entries if record else b"", TRAINED_ENTRY)
@@ -23,5 +23,5 @@ def trained_pairs(
         for place in np.isin(hashes, np.fromiter(items, np.uint64)).nonzero()[0] if record else ():
             _, time, liked = entries[place].item()
             time = min(time, loaded.manifest.cutoff)
-            pairs[pair_key(tag, int(hashes[place]))] = Pair(0, time, time if liked else None)
+            pairs[pair_key(tag, int(hashes[place]))] = PairState(0, time, time if liked else None)
     return pairs

@@ -70,7 +70,7 @@ class AnnIndex:
         _faiss.omp_set_num_threads(self._threads)
         widened = _widened(queries, 1.0)
         found = np.full((len(queries), _CANDIDATES), -1)
-        # A query's result must not depend on its batch, so each fetches by its seen seen list.
+        # A result must not depend on its batch, so each query's seen list sets how much it fetches.
         sizes = np.array([1 << (_CANDIDATES + len(seen) - 1).bit_length() for seen in excluded])
         for size in np.unique(sizes[sizes <= _MAX_FETCHED]).tolist():
             rows = np.flatnonzero(sizes == size)

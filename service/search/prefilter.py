@@ -65,7 +65,7 @@ class Prefilter:
         # Where scores lie too close for 8 bits, a product in floats beats scoring all that passed.
         cost_of_floats = len(self._codes) * (_PAIRS_PER_WIDENING + _PAIRS_PER_PRODUCT * len(sums))
         if len(passed) > cost_of_floats + 2 * queries.depth * len(sums):
-            # The terms of a cosine come to 1 at most.
+            # The absolute terms of a cosine add up to at most 1.
             terms = sums * MAX_CODE if queries.inverse_norms is None else 1.0
             errors = terms * self._sum_error + _ROUNDING
             passed = self._passing(_wide_product(), queries, floors, errors)

@@ -127,7 +127,8 @@ class RedisBackend:
             server.connection_pool.disconnect(inuse_connections=False)
 
     def _read(self, client: Any, command: Command) -> Any:
-        # Reads bypass the client and its pool, which take a lone top-10 from 0.44 ms to 0.48 ms.
+        # redis-py's client and pool would slow a lone top-10 by 9%, from 0.44 ms to 0.48 ms, so
+        # reads use its connections directly.
         pool, idle = client.connection_pool, self._readers
         with suppress(IndexError, redis.ConnectionError):  # None is idle, or Redis has closed it.
             if pool.owns_connection(connection := idle.pop()):  # A failover disowns it.

@@ -42,8 +42,8 @@ class Replicas:
             shares[_primary_of(client, first_key(command))].append(position)
         replies: dict[int, Any] = {}
         for primary, positions in shares.items():
-            own = [commands[position] for position in positions]
-            replies.update(zip(positions, self._run_on(client, primary, own), strict=True))
+            its_commands = [commands[position] for position in positions]
+            replies.update(zip(positions, self._run_on(client, primary, its_commands), strict=True))
         return [replies[position] for position in range(len(commands))]
 
     def _run_on(self, client: Any, primary: Any, commands: list[Command]) -> list[Any]:

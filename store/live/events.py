@@ -19,7 +19,7 @@ import orjson
 from ...common.iterables import paged
 from ..backends.base import Backend, Change, Writes, update
 from ..formats import digest, id_hashes, require_format, user_tag
-from .pairs import CountChange, Pair, pair_key
+from .pairs import CountChange, PairState, pair_key
 from .records import CLICK, LIVE_ENTRY, LIVE_FORMAT, RECORD_PREFIX, LiveRecord, liked_from, live_key
 
 _FORMAT = 1
@@ -64,7 +64,7 @@ class LikeRule(NamedTuple):
     """What the live release contributes to deciding whether an event changes a count."""
 
     min_rating: float = liked_from(None)
-    trained_pairs: Callable[[Mapping[str, tuple[LiveRecord, set[int]]]], dict[str, Pair]] = (
+    trained_pairs: Callable[[Mapping[str, tuple[LiveRecord, set[int]]]], dict[str, PairState]] = (
         lambda _: {}
     )
     """Given each user's tag, record and item hashes, finds the pairs that training saw, by key."""
@@ -103,20 +103,24 @@ class Events:
         self, pending: Mapping[str, list[Event]], rule: LikeRule
     ) -> dict[str, tuple[Change, Added | None]]:
         """The change that stores each user's events, or one that must come before it."""
-        hashes = {tag: id_hashes(e.item for e in own).tolist() for tag, own in pending.items()}
+        hashes = {tag: id_hashes(e.item for e in batch).tolist() for tag, batch in pending.items()}
         # The records are read first, so a write that lands after them fails the commit.
         keys = list(map(live_key, pending))
-        keys += (_id_key(t, e.id) for t, own in pending.items() for e in own if e.id is not None)
-        keys += {pair_key(tag, item) for tag, own in hashes.items() for item in own}
+        keys += (
+            _id_key(t, e.id) for t, batch in pending.items() for e in batch if e.id is not None
+        )
+        keys += {pair_key(tag, item) for tag, batch in hashes.items() for item in batch}
         found = dict(zip(keys, self._backend.get(keys), strict=True))
 
-        records = {t: self._record(own[0].user, found[live_key(t)]) for t, own in pending.items()}
-        pairs: dict[str, Pair] = {}
+        records = {
+            t: self._record(batch[0].user, found[live_key(t)]) for t, batch in pending.items()
+        }
+        pairs: dict[str, PairState] = {}
         unknown: dict[str, tuple[LiveRecord, set[int]]] = {}
         for tag, record in records.items():
             for item in hashes[tag]:
                 value = found[key := pair_key(tag, item)]
-                if value and (pair := Pair.unpack(value)).event >= record.first_event:
+                if value and (pair := PairState.unpack(value)).event >= record.first_event:
                     pairs[key] = pair
                 else:
                     unknown.setdefault(tag, (record, set()))[1].add(item)
@@ -190,7 +194,9 @@ class Events:
             keys = [pair_key(tag, item) for item in id_hashes(items).tolist()]
             pairs = zip(keys, self._backend.get(keys), strict=True)
             # The events name the pairs, so the pairs go first in case this is interrupted.
-            self._backend.delete([k for k, v in pairs if v and Pair.unpack(v).event < swept.stop])
+            self._backend.delete(
+                [k for k, v in pairs if v and PairState.unpack(v).event < swept.stop]
+            )
             self._backend.delete([_event_key(tag, number) for number in numbers])
 
         def advance(value: bytes | None) -> Writes:
@@ -257,7 +263,7 @@ def _append(
     tag: str,
     record: LiveRecord,
     events: Iterable[tuple[Event, int]],
-    pairs: dict[str, Pair],
+    pairs: dict[str, PairState],
     min_rating: float,
 ) -> tuple[Writes, Added]:
     """Add events, each with its item's hash, to a record. Return the writes that go with it."""
@@ -273,7 +279,7 @@ def _append(
             writes[_id_key(tag, event.id)] = orjson.dumps(event.received)
         if event.value is not None:
             feedback.append((event.item, event.timestamp, event.value, number))
-            before = pairs.get(key := pair_key(tag, item), Pair())
+            before = pairs.get(key := pair_key(tag, item), PairState())
             pairs[key] = before.after(number, event.timestamp, event.value >= min_rating)
             writes[key] = pairs[key].pack()
             added.count_changes.extend(before.count_changes(item, pairs[key]))
@@ -294,7 +300,7 @@ def _pairs_of_history(tag: str, record: LiveRecord, min_rating: float) -> Writes
     """The latest pairs of a record that was stored before there were pairs."""
     entries = np.frombuffer(record.entries, LIVE_ENTRY)[:_MAX_UPGRADED_PAIRS].tolist()
     return {
-        pair_key(tag, item): Pair().after(number, time, rating >= min_rating).pack()
+        pair_key(tag, item): PairState().after(number, time, rating >= min_rating).pack()
         for item, time, rating, number in entries
     }
 

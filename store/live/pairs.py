@@ -20,11 +20,11 @@ def pair_key(tag: str, item_hash: int) -> str:
     return f"pair:{tag}:{item_hash:x}"
 
 
-class Pair(NamedTuple):
+class PairState(NamedTuple):
     event: int = 0
     """The number of the user's last event on the item. The pair is erased or trimmed with it."""
     time: float = 0.0
-    """That of the latest click or rating."""
+    """The Unix time of the latest click or rating."""
     liked_at: float | None = None
     """The time at which the user's like is counted, or None if they do not like the item."""
 
@@ -37,14 +37,14 @@ class Pair(NamedTuple):
         require_format(version, _FORMAT, "events")
         return cls(*fields)
 
-    def after(self, event: int, time: float, liked: bool) -> "Pair":
+    def after(self, event: int, time: float, liked: bool) -> "PairState":
         """The pair after a click or rating. One that is dated before the latest changes nothing."""
         if time < self.time:
             return self._replace(event=event)
         counted_at = time if self.liked_at is None else self.liked_at
-        return Pair(event, time, counted_at if liked else None)
+        return PairState(event, time, counted_at if liked else None)
 
-    def count_changes(self, item_hash: int, later: "Pair") -> list[CountChange]:
+    def count_changes(self, item_hash: int, later: "PairState") -> list[CountChange]:
         if self.liked_at is None and later.liked_at is not None:
             return [(item_hash, later.liked_at, later.time, 1)]
         if self.liked_at is not None and later.liked_at is None:

@@ -124,10 +124,12 @@ def read_pages(backend: Backend, records: Sequence[LiveRecord]) -> bool:
     Returns false if a writer deleted a page meanwhile, and the records must be read again.
     """
     keys = [record.page_keys() for record in records]
-    values = get_in_pages(backend, (key for own in keys for key in own), _PAGES_PER_READ)
-    for record, own in zip(records, keys, strict=True):
-        pages = [page for _ in own if (page := next(values))]
-        if len(pages) < len(own):
+    values = get_in_pages(
+        backend, (key for page_keys in keys for key in page_keys), _PAGES_PER_READ
+    )
+    for record, page_keys in zip(records, keys, strict=True):
+        pages = [page for _ in page_keys if (page := next(values))]
+        if len(pages) < len(page_keys):
             if backend.get([live_key(user_tag(record.user))]) != [record.pack()]:
                 return False
             raise UnreadableError("the store lost part of a user's history; restore a backup")

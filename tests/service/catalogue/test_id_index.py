@@ -6,7 +6,7 @@ from kni.service.catalogue.id_index import IdIndex
 
 
 @given(st.lists(st.integers(0, 2**64 - 1), min_size=3, unique=True), st.data())
-def test_marks_are_found_as_in_a_dict(values, data):
+def test_hashes_are_found_as_in_a_dict(values, data):
     """Hypothesis favours small numbers, which all share one slot."""
     cuts = st.lists(st.integers(1, len(values)), min_size=2, max_size=2)
     trained, known = sorted(data.draw(cuts))

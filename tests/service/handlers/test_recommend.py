@@ -1,4 +1,4 @@
-"""BatchRecommend and scores over HTTP."""
+"""Recommendations and scores over HTTP."""
 
 import re
 import shutil

@@ -33,8 +33,14 @@ main()
 
 
 @pytest.fixture
-def place(place_for):
-    return place_for("standalone")
+def place(new_store):
+    return new_store("redis")
+
+
+@pytest.fixture
+def store(place):
+    with Store(*place) as opened:
+        yield opened
 
 
 @pytest.fixture

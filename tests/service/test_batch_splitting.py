@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kni.common.errors import KniError
-from kni.service import pieces
+from kni.service import batch_splitting as pieces
 from kni.service.requests import Recommend, Score, Similar
 from kni.service.store_engine import engine_on
 from kni.store.store import Store
