@@ -21,8 +21,8 @@ from kni.offline.job import Inputs
 from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend, Score
 from kni.service.store_engine import StoreEngine
-from kni.store.live.catalogue_log import ItemChange
 from kni.store.live.events import Event
+from kni.store.live.item_change import ItemChange
 from tests.support.engines import engine_for
 
 from .public_data import train_quietly

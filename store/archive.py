@@ -10,6 +10,7 @@ import orjson
 
 from ..common.errors import InputError
 from ..common.files import drafted
+from .items_files import exported_changes
 from .releases.release import Release
 from .store import ArchiveCursor, Store
 
@@ -106,8 +107,8 @@ def _learned_until(store: Store, exports: list[float]) -> float:
 
 
 def _lines(store: Store, since: float) -> Iterator[dict[str, Any]]:
-    for change in store.catalogue.since(0).entries:
-        yield {"type": "item", **vars(change)}
+    for change in exported_changes(store.catalogue, store.releases.readable(), since):
+        yield {"type": "item", **change}
     for page in store.events.record_pages():
         changed = [record for record in page if record.changed_at >= since]
         for record in changed:

@@ -11,12 +11,15 @@ from pydantic import BaseModel
 from ..common.errors import InputError, UnavailableError
 from .backends.base import JOB_TIMEOUT, Capacity, Writes, update
 from .backends.connect import connect
+from .bundle.folder import Bundle
 from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
 from .formats import require_format, user_tag
-from .live.catalogue_log import CatalogueLog, ItemChange
+from .items_files import override_changes
+from .live.catalogue_log import CatalogueLog
 from .live.counts import Counts
 from .live.events import Events
+from .live.item_change import ItemChange
 from .live.records import LiveRecord, live_key, read_pages
 from .releases.registry import Releases
 from .releases.release import Release
@@ -69,7 +72,7 @@ class Store:
         self._backend = connect(url, namespace, timeout, create=create)
         self.location = self._backend.location
         self.namespace = namespace
-        self.releases = Releases(self._backend)
+        self.releases = Releases(self._backend, self._override_changes)
         self.events = Events(self._backend)
         self.catalogue = CatalogueLog(self._backend)
         self.counts = Counts(self._backend, self.releases.cutoffs)
@@ -111,7 +114,7 @@ class Store:
         return int(version or 0), found
 
     def is_used(self) -> bool:
-        used = self.releases.pointer().releases or self.catalogue.since(0).entries
+        used = self.releases.pointer().releases or self.catalogue.version()
         return bool(used) or any(self.events.record_pages())
 
     def require_used(self) -> None:
@@ -191,6 +194,11 @@ class Store:
 
     def change_items(self, changes: Sequence[ItemChange]) -> None:
         self.catalogue.append(changes)
+
+    def _override_changes(self, bundle: Bundle) -> None:
+        cursor, kept = self.archive_cursor(), self.releases.readable()
+        first = cursor.first / 1000 if cursor else None
+        override_changes(self.catalogue, bundle, kept, now=self.now(), first_archived=first)
 
 
 def _parse_cursor(value: bytes | None) -> ArchiveCursor | None:

@@ -8,9 +8,9 @@ import numpy as np
 from ...common.errors import InputError
 from ...model.data.graph import Graph, Rows
 from ...model.data.ragged import Ragged
-from ...store.bundle.items import Attribute
+from ...store.bundle.items import Attribute, Listing, Origin
 from ..read import Dataset
-from ..read.parsed import Friendships, Interactions, numbered
+from ..read.parsed import Friendships, Interactions, ItemTable, numbered
 from .knowledge import build_knowledge
 
 
@@ -23,6 +23,8 @@ class Corpus:
     titles: list[str | None]
     hidden: list[int]
     attributes: dict[str, Attribute]
+    listing: Listing
+    items_read: float | None
     graph: Graph
     """Holds every row of the training files."""
     validation: Rows | None
@@ -42,7 +44,8 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
     titles = dataset.catalogue.titles if dataset.catalogue else {}
     hidden = dataset.catalogue.hidden if dataset.catalogue else frozenset[str]()
     users = log.user.values
-    items = sorted({*log.item.values, *titles, *(valid.item.values if valid else ())})
+    logged = {*log.item.values, *(valid.item.values if valid else ())}
+    items = sorted({*logged, *titles})
     if len(items) < 2:
         raise InputError("there is only one item, so nothing to rank; list the others with --items")
     user_numbers, item_numbers = numbered(users), numbered(items)
@@ -55,13 +58,33 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
         users=users,
         items=items,
         titles=[titles.get(item) for item in items],
-        hidden=sorted(item_numbers[item] for item in hidden),
+        hidden=sorted(item_numbers[item] for item in hidden if item in item_numbers),
         attributes=knowledge.attributes,
+        listing=_listing(items, logged, dataset.catalogue, knowledge.unchanged),
+        items_read=dataset.catalogue.unchanged.read_at if dataset.catalogue else None,
         graph=graph,
         validation=_rows(valid, user_numbers, item_numbers) if valid else None,
         positive_rating=log.positive_rating,
         erased_at=log.erased_at,
     )
+
+
+def _listing(
+    items: list[str],
+    logged: set[str],
+    catalogue: ItemTable | None,
+    attributes: dict[str, Attribute],
+) -> Listing:
+    titles, listed = (catalogue.titles, catalogue.unchanged.titles) if catalogue else ({}, {})
+    origins = [
+        Origin.FILE if item in listed else Origin.LOG if item in logged else Origin.CHANGE
+        for item in items
+    ]
+    renamed = {
+        n: listed.get(item) for n, item in enumerate(items) if titles.get(item) != listed.get(item)
+    }
+    columns = catalogue.unchanged.columns if catalogue else []
+    return Listing(np.array(origins, np.int8), columns, renamed, attributes)
 
 
 def _rows(log: Interactions, users: Mapping[str, int], items: Mapping[str, int]) -> Rows:

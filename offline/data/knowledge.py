@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.values import canonical
 from ...model.data.ragged import Ragged, pair_keys
-from ...store.bundle.items import Attribute
+from ...store.bundle.items import NO_ATTRIBUTE, Attribute
 from ..read.attributes import graph_attributes
 from ..read.parsed import ItemTable, Triples, numbered
 
@@ -18,6 +19,8 @@ class Knowledge:
     links: Ragged
     relations: int
     attributes: dict[str, Attribute]
+    unchanged: dict[str, Attribute]
+    """The attributes that the changes in exports touched, as they are without those changes."""
 
 
 def build_knowledge(
@@ -40,7 +43,7 @@ def build_knowledge(
         edges.append(np.stack([heads, triples.relation.among(relations), tails]))
     if described:
         facts, codes = _distinct_facts(described)
-        heads, tails = described.head.among(items), number(facts)[codes]
+        heads, tails = described.head.among(items), number(list(map(_key, facts)))[codes]
         edges.append(np.stack([heads, described.relation.among(relations), tails]))
 
     heads, kinds, tails = np.concatenate(edges, axis=1)
@@ -58,7 +61,17 @@ def build_knowledge(
         renumbered[owners[inside]], renumbered[members[inside]], kinds[inside], int(kept.sum())
     )
     node_of = dict(zip(nodes, renumbered.tolist(), strict=True))
-    return Knowledge(links, len(relations), _attributes(items, triples, catalogue, node_of))
+    attributes = _attributes(items, triples, catalogue.attributes if catalogue else None, node_of)
+    unchanged: dict[str, Attribute] = {}
+    if catalogue and (names := catalogue.unchanged.changed_names):
+        found = _attributes(items, triples, catalogue.unchanged.attributes, node_of)
+        unchanged = {name: found.get(name, NO_ATTRIBUTE) for name in names}
+    return Knowledge(links, len(relations), attributes, unchanged)
+
+
+def _key(fact: tuple[str, str]) -> tuple[str, str]:
+    """All the spellings of an attribute's value are one entity."""
+    return fact[0], canonical(fact[1])
 
 
 def _nodes_to_keep(
@@ -84,11 +97,11 @@ def _distinct_facts(triples: Triples) -> tuple[list[tuple[str, str]], NDArray[np
 def _attributes(
     items: Mapping[str, int],
     triples: Triples | None,
-    catalogue: ItemTable | None,
+    listed: Triples | None,
     node_of: Mapping[str | tuple[str, str], int],
 ) -> dict[str, Attribute]:
     """Every fact about an item, in the graph or not, for filters, new items and explanations."""
-    sides = [(catalogue.attributes, False)] if catalogue else []
+    sides = [(listed, False)] if listed else []
     if triples:
         sides += [(triples, True), (Triples(triples.tail, triples.relation, triples.head), True)]
     nodes: dict[tuple[str, str], int] = {}
@@ -97,7 +110,8 @@ def _attributes(
         owners = side.head.among(items)
         facts, codes = _distinct_facts(side.where(owners >= 0))
         for fact in facts:
-            nodes[fact] = max(nodes.get(fact, -1), node_of.get(fact[1] if is_graph else fact, -1))
+            key = fact[1] if is_graph else _key(fact)
+            nodes[fact] = max(nodes.get(fact, -1), node_of.get(key, -1))
         found.append((owners[owners >= 0], facts, codes))
     if not nodes:
         return {}

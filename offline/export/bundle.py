@@ -38,6 +38,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         created=datetime.now(UTC),
         model=trained.config.model,
         note=note,
+        items_read=corpus.items_read,
         counts={
             "users": graph.users,
             "items": graph.items,
@@ -85,6 +86,7 @@ def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None)
         titles=corpus.titles,
         hidden=corpus.hidden,
         attributes=corpus.attributes,
+        listing=corpus.listing,
         vectors=vectors.codes,
         vector_steps=vectors.steps,
         rotation=vectors.rotation,

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...service.catalogue.attributes import number_or_nan
-from .columns.numbers import NUMERIC_SHARE
+from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
+from ...store.formats import id_hashes
 from .parsed import Column, ItemTable, Triples
 
 MAX_BINS = 10
@@ -57,10 +57,11 @@ def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
     facts = catalogue.attributes
     texts = np.array(facts.tail.values, dtype=object)
     numbers = np.array([number_or_nan(text) for text in facts.tail.values])
+    forms = id_hashes(map(canonical, facts.tail.values))
     for code, name in enumerate(facts.relation.values):
         rows = np.flatnonzero(facts.relation.codes == code)
         codes = facts.tail.codes[rows]
-        tails, distinct = texts[codes], len(np.unique(codes))
+        tails, distinct = texts[codes], len(np.unique(forms[codes]))
         near_unique = distinct > NEAR_UNIQUE_SHARE * len(rows)
         is_number = np.isfinite(numbers[codes])
         is_measure = is_number.mean() >= NUMERIC_SHARE and not _CODE_NAME.search(name)

@@ -56,7 +56,7 @@ def read_dataset(
         raise InputError("--links maps items to a graph's entities; name the graph with --kg")
     with open_workspace(options) as space:
         interactions = load_interactions(space, files, {})
-        catalogue = load_items(space, items)
+        catalogue = load_items(space, items, interactions)
         triples = None if kg is None else load_graph(space, kg, interactions.item.values)
         users = interactions.user.values
         friendships = None if social is None else load_friendships(space, social, users)

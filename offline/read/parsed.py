@@ -62,11 +62,29 @@ class Friendships:
 
 
 @dataclass(frozen=True)
+class Unchanged:
+    """What the items file says by itself, where the changes in the exports may differ."""
+
+    read_at: float | None
+    """When it was read, or None if there is no items file."""
+    titles: dict[str, str | None]
+    """Every item that it lists, with its title if it has one."""
+    columns: list[str]
+    changed_names: list[str]
+    attributes: Triples
+    """Its facts of the attributes in `changed_names`."""
+
+
+@dataclass(frozen=True)
 class ItemTable:
-    """The items file. Its attributes are triples of item, attribute name and one value."""
+    """The items file, with the changes in the exports applied.
+
+    Its attributes are triples of item, attribute name and one value.
+    """
 
     titles: dict[str, str | None]
     """Every listed item, with its title if it has one."""
     attributes: Triples
-    hidden: frozenset[str] = frozenset()
+    hidden: frozenset[str]
     """The items that the exports leave hidden."""
+    unchanged: Unchanged

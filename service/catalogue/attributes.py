@@ -2,95 +2,67 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from decimal import Decimal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import InputError
-from ...store.bundle.items import Attribute
+from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
+from ...store.bundle.items import NO_ATTRIBUTE, Attribute
+from .column import Column, Condition, Range, ValueTable
 
-_NO_ROWS = np.empty(0, np.int32)
 _NAMES_IN_ERROR = 50
-
-
-class AttributeIndex:
-    """One attribute, with its look-ups built when they are first needed."""
-
-    def __init__(self, attribute: Attribute) -> None:
-        self.attribute = attribute
-
-    @cached_property
-    def codes(self) -> dict[str, int]:
-        return {value: code for code, value in enumerate(self.attribute.values)}
-
-    @cached_property
-    def numbers(self) -> NDArray[np.float64]:
-        return np.array([number_or_nan(value) for value in self.attribute.values])
-
-    def items_with(self, wanted: NDArray[np.bool_]) -> NDArray[np.int32]:
-        return self.attribute.items.compress(wanted.take(self.attribute.codes))
-
-    def replaced(self, values_by_item: Mapping[int, Sequence[str]]) -> "AttributeIndex":
-        old, codes = self.attribute, dict(self.codes)
-        rows = np.array(
-            [
-                (item, codes.setdefault(value, len(codes)))
-                for item, values in values_by_item.items()
-                for value in dict.fromkeys(values)
-            ],
-            np.int32,
-        ).reshape(-1, 2)
-        kept = ~np.isin(old.items, list(values_by_item))
-        column = AttributeIndex(
-            Attribute(
-                values=list(codes),
-                nodes=np.pad(old.nodes, (0, len(codes) - len(old.nodes)), constant_values=-1),
-                items=np.concatenate([old.items[kept], rows[:, 0]]),
-                codes=np.concatenate([old.codes[kept], rows[:, 1]]),
-            ).by_item()
-        )
-        column.codes = codes
-        return column
+_ANY_NUMBER = Range(Decimal("-inf"), Decimal("inf"))
 
 
 class Attributes:
     def __init__(self, attributes: Mapping[str, Attribute]) -> None:
-        self.trained = {name: AttributeIndex(attribute) for name, attribute in attributes.items()}
-        self._current = dict(self.trained)
+        self.trained = {name: ValueTable(attributes[name]) for name in sorted(attributes)}
+        self._current = {name: Column(table) for name, table in self.trained.items()}
+        self.changed_names: frozenset[str] = frozenset()
+        """The attributes in which any item may differ from training."""
 
     def names(self) -> list[str]:
-        return sorted(name for name, column in self._current.items() if len(column.attribute.items))
+        return [name for name, column in self._current.items() if not column.is_empty]
 
-    def replaced(self, changes: Mapping[str, Mapping[int, Sequence[str]]]) -> "Attributes":
+    def replaced(self, changes: Mapping[str, Mapping[int, list[str]]]) -> "Attributes":
         """A copy in which, for each attribute named, some items have other values."""
-        blank = AttributeIndex(Attribute([], _NO_ROWS, _NO_ROWS, _NO_ROWS))
+        columns = dict(self._current)
+        for name, values_by_item in changes.items():
+            column = columns.get(name) or Column(ValueTable(NO_ATTRIBUTE))
+            columns[name] = column.replaced(values_by_item)
         changed = copy.copy(self)
-        changed._current = self._current | {
-            name: self._current.get(name, blank).replaced(values_by_item)
-            for name, values_by_item in changes.items()
-        }
+        changed._current = {name: columns[name] for name in sorted(columns)}
+        changed.changed_names = self.changed_names.union(changes)
         return changed
+
+    def values_of(self, item: int, name: str) -> list[str]:
+        return self._current[name].values_of(item)
 
     def facts(self, item: int) -> Iterator[tuple[str, str, int]]:
         """An item's (attribute, value, node), where the node is -1 outside the graph."""
         for name, column in self._current.items():
-            attribute = column.attribute
-            for code in attribute.codes_of(item):
-                yield name, attribute.values[code], int(attribute.nodes[code])
+            if not (values := column.values_of(item)):
+                continue
+            table = self.trained.get(name) or ValueTable(NO_ATTRIBUTE)
+            trained = table.attribute
+            own = {trained.values[code]: [code] for code in trained.codes_of(item)}
+            for value in values:
+                codes = own.get(value) or table.graph_codes.get(canonical(value))
+                yield name, value, int(trained.nodes[codes[0]]) if codes else -1
 
     def matching(self, filters: Sequence[str], size: int) -> NDArray[np.bool_]:
         """The items that have any wanted value of every attribute named, and no unwanted one."""
-        values: dict[tuple[bool, str], NDArray[np.bool_]] = {}
+        conditions: dict[tuple[bool, str], list[Condition]] = defaultdict(list)
         for negated, name, value in map(self._parse, filters):
-            matches = _matching_values(self._current[name], name, value)
-            values[negated, name] = matches | values.get((negated, name), False)
+            conditions[negated, name] += _conditions(self._current[name], name, value, size)
         allowed = np.ones(size, bool)
-        for (negated, name), matches in values.items():
-            has_one = np.zeros(size, bool)
-            has_one[self._current[name].items_with(matches)] = True
-            allowed &= has_one != negated
+        for (negated, name), any_of in conditions.items():
+            has_one = self._current[name].having(any_of, size)
+            allowed &= ~has_one if negated else has_one
         return allowed
 
     def _parse(self, text: str) -> tuple[bool, str, str]:
@@ -110,34 +82,39 @@ class Attributes:
         )
 
 
-def _matching_values(column: AttributeIndex, name: str, value: str) -> NDArray[np.bool_]:
-    # Files write TRUE or True where JSON writes true.
-    flag = value.lower() in ("true", "false")
-    spellings = {value.lower(), value.upper(), value.title()} if flag else {value}
-    matches = np.zeros(len(column.codes), bool)
-    matches[[column.codes[text] for text in spellings if text in column.codes]] = True
-    if matches.any():
-        return matches
+def _conditions(column: Column, name: str, text: str, size: int) -> list[Condition]:
+    """What the text after a filter's colon asks for. A value that some item has is always valid."""
 
+    def count(*conditions: Condition) -> int:
+        return int(np.count_nonzero(column.having(conditions, size)))
+
+    value = canonical(text)
+    if not math.isnan(number_or_nan(value)):
+        return [value]
+    span = _range(value)
+    if span and count(_ANY_NUMBER):
+        return [value, span]
+    if count(value):
+        return [value]
+    if span:
+        raise InputError(f"{name!r} has no numbers, so it takes no range", field="filter")
+    numbers = count(_ANY_NUMBER)
+    if numbers >= NUMERIC_SHARE * count(None) or (numbers and ".." in value):
+        is_flag = numbers == count("0", "1")
+        wanted = "true or false" if is_flag else "a number or a range such as 10..20, ..20 or 10.."
+    elif not value:
+        wanted = "a value"
+    else:
+        return [value]
+    raise InputError(f"{name!r} takes {wanted}, not {text!r}", field="filter")
+
+
+def _range(value: str) -> Range | None:
     low, dots, high = value.partition("..")
-    bounds = (
-        (number_or_nan(low or "-inf"), number_or_nan(high or "inf"))
-        if dots
-        else (number_or_nan(value),) * 2
-    )
-    numeric = ~np.isnan(column.numbers)
-    if bounds[0] <= bounds[1]:
-        if dots and not numeric.any():
-            raise InputError(f"{name!r} has no numbers, so it takes no range", field="filter")
-        return (column.numbers >= bounds[0]) & (column.numbers <= bounds[1])
-    if numeric.all() or not value:
-        wanted = "a number or a range such as 10..20, ..20 or 10.." if numeric.all() else "a value"
-        raise InputError(f"{name!r} takes {wanted}, not {value!r}", field="filter")
-    return matches
-
-
-def number_or_nan(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
+    ends = low or "-inf", high or "inf"
+    valid = all(end in ("-inf", "inf") or not math.isnan(number_or_nan(end)) for end in ends)
+    # With three dots, 0...5 could end at 5 or at 0.5.
+    if not dots or not valid or "..." in value:
+        return None
+    span = Range(*map(Decimal, ends))
+    return span if span.low <= span.high else None

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 class IdIndex:
     def __init__(self, trained: NDArray[np.uint64]) -> None:
         self._trained = trained
+        self.added = np.empty(0, np.uint64)
+        """The hashes of the items that follow the trained ones, in order."""
         self._by_hash = trained.argsort().astype(np.int32)
         self._sorted = trained[self._by_hash]
         # A hash's first bits name a slot, and most trained items have a slot to themselves.
@@ -27,6 +29,7 @@ class IdIndex:
         places = self._sorted.searchsorted(hashes[order])
         grown._sorted = np.insert(self._sorted, places, hashes[order])
         grown._by_hash = np.insert(self._by_hash, places, len(self._sorted) + order)
+        grown.added = np.concatenate([self.added, hashes])
         return grown
 
     def positions(self, hashes: NDArray[np.uint64]) -> NDArray[np.int32]:

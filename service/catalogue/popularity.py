@@ -43,15 +43,16 @@ class Popularity:
 
         mean = max(float(trained.sum() + other.sum()), 1e-9) / len(clicks)
         floor = manifest.serving.popularity_floor
-        self._trained = popularity(trained, mean, floor).astype(np.float32)
+        self.trained = popularity(trained, mean, floor).astype(np.float32)
         self._other, self._unclicked = popularity(other, mean, floor), popularity(0, mean, floor)
 
-    def of(self, ids: IdIndex, size: int) -> NDArray[np.float32]:
-        """[size], for a catalogue that has grown to these ids."""
-        values = np.full(size, self._unclicked, np.float32)
-        values[: self._trained.size] = self._trained
-        items = ids.positions(self._other_hashes)
-        values[items[items >= 0]] = self._other[items >= 0]
+    def of_added(self, hashes: NDArray[np.uint64]) -> NDArray[np.float32]:
+        """The popularity of items that training did not know, from the hashes of their ids."""
+        values = np.full(len(hashes), self._unclicked, np.float32)
+        if len(self._other_hashes):
+            places = self._other_hashes[:-1].searchsorted(hashes)
+            found = self._other_hashes[places] == hashes
+            values[found] = self._other[places[found]]
         return values
 
 

@@ -2,6 +2,8 @@
 
 import copy
 import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +14,77 @@ from ...store.bundle.fixed_point import FixedPoint
 _ROWS_PER_STEP = 1 << 10
 
 
+NewRows = Sequence[tuple[Sequence[int], Any]]
+"""Some added items, and the row that they all get. A row of 0 stands for zeros."""
+
+
+@dataclass
+class _Buffer:
+    """Rows that are only ever appended to, so that all versions of a table can share them."""
+
+    rows: NDArray[Any]
+    used: int
+
+
 class RowTable:
+    """It is immutable. Each added item points to a slot in a buffer, where slot 0 holds zeros."""
+
     def __init__(self, trained: NDArray[Any]) -> None:
         self.trained = trained
-        self.added = np.zeros((0, trained.shape[1]), trained.dtype)
+        self._buffer = _Buffer(np.zeros((1, trained.shape[1]), trained.dtype), used=1)
+        self._slots = np.empty(0, np.int32)
 
-    def grown(self, extra: int) -> Self:
-        grown = copy.copy(self)
-        grown.added = np.pad(self.added, ((0, extra), (0, 0)))
-        return grown
+    def __len__(self) -> int:
+        return len(self.trained) + len(self._slots)
 
     def __getitem__(self, positions: NDArray[np.integer]) -> NDArray[Any]:
         rows = self.trained.take(positions, axis=0, mode="clip")
-        if len(self.added):
+        if len(self._slots):
             new = positions >= len(self.trained)
-            rows[new] = self.added[positions[new] - len(self.trained)]
+            rows[new] = self.added(positions[new] - len(self.trained))
         return rows
 
-    def __setitem__(self, position: int, row: Any) -> None:
-        self.added[position - len(self.trained)] = row
+    def added(self, numbers: NDArray[np.integer] | slice) -> NDArray[Any]:
+        """The stored rows of added items, which are numbered from 0."""
+        return self._buffer.rows.take(self._slots[numbers], axis=0)
+
+    def changed(self, size: int, rows: NewRows) -> Self:
+        """A table of `size` items, with these rows. Other new items get zeros."""
+        rows = [(items, row) for items, row in rows if not self._holds(items, row)]
+        if size == len(self) and not rows:
+            return self
+        table = copy.copy(self)
+        table._slots = np.concatenate([self._slots, np.zeros(size - len(self), np.int32)])
+        if self._buffer.used + len(rows) > len(self._buffer.rows):
+            table._make_room(len(rows))
+        buffer = table._buffer
+        for items, row in rows:
+            buffer.rows[buffer.used] = row
+            table._slots[np.subtract(items, len(self.trained))] = buffer.used
+            buffer.used += 1
+        return table
+
+    def differences(self, earlier: Self) -> NDArray[np.intp]:
+        """The numbers of the added items that are new, or whose rows may differ."""
+        if self._buffer is not earlier._buffer:
+            return np.arange(len(self._slots))
+        known = len(earlier._slots)
+        moved = np.flatnonzero(self._slots[:known] != earlier._slots)
+        return np.concatenate([moved, np.arange(known, len(self._slots))])
+
+    def _holds(self, items: Sequence[int], row: Any) -> bool:
+        if max(items) >= len(self):
+            return False
+        held = self.added(np.subtract(items, len(self.trained)))
+        return bool((held == np.asarray(row, held.dtype)).all())
+
+    def _make_room(self, extra: int) -> None:
+        """Move to a buffer that has only the rows in use, and room for as many again."""
+        used, slots = np.unique(np.append(self._slots, 0), return_inverse=True)
+        old = self._buffer.rows
+        rows = np.zeros((2 * (len(used) + extra) + _ROWS_PER_STEP, old.shape[1]), old.dtype)
+        rows[: len(used)] = old[used]
+        self._buffer, self._slots = _Buffer(rows, len(used)), slots[:-1].astype(np.int32)
 
 
 class Vectors(RowTable):
@@ -44,20 +98,25 @@ class Vectors(RowTable):
         self._steps, self._rotation = fixed.steps, fixed.rotation
         self._coding = np.ascontiguousarray((fixed.rotation * fixed.steps).T)
         self._trained_norms = functools.cache(functools.partial(_norms, fixed.codes, fixed.steps))
+        self._added_norms = np.empty(0, np.float32)
 
     def __getitem__(self, positions: NDArray[np.integer]) -> NDArray[np.float32]:
         return np.vecdot(self.rotated(positions)[..., None, :], self._rotation)
 
-    def __setitem__(self, position: int, row: Any) -> None:
-        rotated = np.broadcast_to(row, len(self._steps)) @ self._rotation
-        super().__setitem__(position, np.rint(rotated / self._steps))
+    def changed(self, size: int, rows: NewRows) -> Self:
+        table = super().changed(size, [(items, self._encoded(row)) for items, row in rows])
+        if table is not self:
+            moved = table.differences(self)
+            table._added_norms = np.pad(self._added_norms, (0, size - len(self)))
+            table._added_norms[moved] = _norms(table.added(moved), self._steps)
+        return table
 
     def rotated(self, positions: NDArray[np.integer]) -> NDArray[np.float32]:
         """[items, dim] with the vectors' lengths and angles, and cheaper than the vectors."""
         return super().__getitem__(positions) * self._steps
 
     def norms(self) -> NDArray[np.float32]:
-        return np.concatenate([self._trained_norms(), _norms(self.added, self._steps)])
+        return np.concatenate([self._trained_norms(), self._added_norms])
 
     def project(self, queries: NDArray[np.float32]) -> NDArray[np.float32]:
         """Transform [queries, dim] so that projected · codes equals query · vector."""
@@ -73,6 +132,9 @@ class Vectors(RowTable):
             codes = super().__getitem__(positions[part]).astype(np.float32)
             np.vecdot(codes, projected.take(rows[part], axis=0), out=products[part])
         return products
+
+    def _encoded(self, vector: Any) -> NDArray[np.float32]:
+        return np.rint(np.broadcast_to(vector, len(self._steps)) @ self._rotation / self._steps)
 
 
 def _norms(codes: NDArray[np.int16], steps: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -31,9 +31,10 @@ def describe(loaded: LoadedRelease, request: Describe) -> ItemDetails:
 
 def find_items(loaded: LoadedRelease, request: FindItems) -> Items:
     catalogue, text = loaded.catalogue, request.text.casefold()
+    positions = range(len(catalogue))
     matches = (
         position
-        for position, (item, title) in enumerate(zip(catalogue.ids, catalogue.titles, strict=True))
+        for position, item, title in zip(positions, catalogue.ids, catalogue.titles, strict=False)
         if (text in item.casefold() or (title and text in title.casefold()))
         and catalogue.visible[position]
     )

@@ -1,7 +1,6 @@
 """The routes. Those that write are plain functions, which FastAPI runs on its own threads."""
 
 import itertools
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
@@ -9,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from ...common.errors import UnavailableError
+from ...store.live.item_change import ItemChange
 from .. import replies
 from ..release.sync import ReleaseSync
 from ..requests import Describe, Explain, FindItems, History, Similar
@@ -99,14 +99,21 @@ def add_events(batch: schemas.EventBatch, worker: _Worker) -> Response:
 @router.put("/items/{item:id}", response_model=replies.ItemsChanged, tags=["Change"])
 def change_item(item: _Item, fields: schemas.ItemFields, worker: _Worker) -> Response:
     """Add, change or hide an item."""
-    worker.store.change_items([fields.change(item, time.time())])
+    worker.store.change_items([fields.change(item, worker.store.now())])
+    return json_response(replies.ItemsChanged(changed=1))
+
+
+@router.delete("/items/{item:id}/changes", response_model=replies.ItemsChanged, tags=["Change"])
+def undo_changes(item: _Item, worker: _Worker) -> Response:
+    """Forget every change to an item, a hide included. An item that only changes made is gone."""
+    worker.store.change_items([ItemChange.undo(item, worker.store.now())])
     return json_response(replies.ItemsChanged(changed=1))
 
 
 @router.post("/items", response_model=replies.ItemsChanged, tags=["Change"])
 def change_items(batch: schemas.ItemBatch, worker: _Worker) -> Response:
     """Add, change or hide many items, all or none."""
-    received = time.time()
+    received = worker.store.now()
     if batch.items:
         worker.store.change_items([entry.change(entry.item, received) for entry in batch.items])
     return json_response(replies.ItemsChanged(changed=len(batch.items)))

@@ -18,8 +18,8 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from ...common.errors import InputError
-from ...store.live.catalogue_log import ItemChange
 from ...store.live.events import Event
+from ...store.live.item_change import ItemChange
 from ..requests import Recommend, Score
 
 MAX_BODY_BYTES = 8 << 20

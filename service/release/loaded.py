@@ -1,7 +1,7 @@
 """A release in a replica's memory, as it stands at one moment."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -14,21 +14,23 @@ from ...common.head_inputs import (
     UserNeighbourhoods,
     build_inputs,
 )
+from ...common.iterables import paged
 from ...store.bundle.items import ItemSide
 from ...store.bundle.manifest import Manifest
-from ...store.live.catalogue_log import ItemChange
 from ...store.live.counts import CountTable
+from ...store.live.item_change import ItemChange
 from ..catalogue.items import Catalogue
 from ..catalogue.popularity import Popularity
 from ..runtime import Runtime
 from ..search.exact import ExactSearch
 from ..search.gpu import GpuSearch
 from ..search.mask import Mask
+from .popular_items import PopularItems, highest
 
 if TYPE_CHECKING:
     from ..search.ann import AnnIndex
 
-_MAX_POPULAR = 2048
+_CHANGES_PER_STEP = 10_000
 _MAX_RISING = 128
 _MIN_RISE = 0.1
 _ZERO_VECTOR = np.float32(1e-20)
@@ -61,23 +63,39 @@ class LoadedRelease:
         )
         self._head = runtime.head(side.head)
         self._reranker = runtime.head(side.reranker) if side.reranker else None
-        self.catalogue = Catalogue(side)
+        self.catalogue = Catalogue(side, self.manifest.items_as_of)
+        self.version = 0
+        """The position in the catalogue log up to which the changes are applied."""
         self.search = ExactSearch(side.vectors, runtime.threads)
         on_gpu = runtime.device == "cuda"
         self.gpu = GpuSearch(runtime, side.vectors) if on_gpu else None
         self.index = None if on_gpu else _open_index(side, self.manifest, runtime)
         self._popularity = self.popularity_from(CountTable().rows)
-        self._masks, self._by_catalogue, self._by_bias = Cache(), Cache(), Cache()
+        # Each cache lasts until something that it depends on changes.
+        self._masks, self._by_vectors = Cache(), Cache()
+        self._by_bias, self._by_popularity = Cache(), Cache()
         self.bias = self._biases()
         """[2, items]: row 0 for users with no likes, row 1 for the others."""
         self._trained_bias = self.bias[1]
 
-    def with_changes(self, changes: Sequence[ItemChange], version: int) -> "LoadedRelease":
+    def with_changes(self, changes: Iterable[ItemChange], version: int) -> "LoadedRelease":
+        """Apply any number of changes, of which only a few are in memory at a time."""
+        old = new = self.catalogue
+        for page in paged(changes, _CHANGES_PER_STEP):
+            new = new.changed(page)
         changed = copy.copy(self)
-        changed.catalogue = self.catalogue.changed(changes, version)
-        changed.search = self.search.with_added(changed.catalogue.vectors.added)
-        changed._masks, changed._by_catalogue = Cache(), Cache()
-        changed.bias, changed._by_bias = changed._biases(), Cache()
+        changed.catalogue, changed.version = new, version
+        changed._masks = Cache()
+        if new.vectors is not old.vectors:
+            count, moved = len(new) - new.trained_size, new.vectors.differences(old.vectors)
+            changed.search = self.search.with_added(count, new.vectors.added, moved)
+        if new.vectors is not old.vectors or new.visible is not old.visible:
+            changed._by_vectors = Cache()
+        if new.visible is not old.visible:
+            changed._by_bias = Cache()
+        if len(new) > len(old):
+            added = self._added_biases(new.id_index.added[len(old) - old.trained_size :])
+            changed.bias = np.concatenate([self.bias, added], axis=1)
         return changed
 
     def popularity_from(self, counts: NDArray[Any]) -> Popularity:
@@ -87,7 +105,7 @@ class LoadedRelease:
     def with_popularity(self, popularity: Popularity) -> "LoadedRelease":
         changed = copy.copy(self)
         changed._popularity = popularity
-        changed.bias, changed._by_bias = changed._biases(), Cache()
+        changed.bias, changed._by_bias, changed._by_popularity = changed._biases(), Cache(), Cache()
         return changed
 
     def run_head(self, users: UserNeighbourhoods) -> dict[str, NDArray[Any]]:
@@ -133,7 +151,7 @@ class LoadedRelease:
             norms = self.catalogue.vectors.norms()
             return np.divide(1, norms, out=np.full_like(norms, _ZERO_VECTOR), where=norms > 0)
 
-        return self._by_catalogue.get("inverse norms", make)
+        return self._by_vectors.get("inverse norms", make)
 
     def cosine_bias(self) -> NDArray[np.float32]:
         """[items]: zero for visible items with a nonzero vector, and minus infinity otherwise."""
@@ -142,16 +160,12 @@ class LoadedRelease:
             comparable = self.catalogue.visible & (self.inverse_norms() > _ZERO_VECTOR)
             return np.where(comparable, np.float32(0), _RULED_OUT)
 
-        return self._by_catalogue.get("cosine bias", make)
+        return self._by_vectors.get("cosine bias", make)
 
     def most_popular(self, filters: tuple[str, ...]) -> NDArray[np.intp]:
         """The most popular items that pass the filters, best first."""
-
-        def make() -> NDArray[np.intp]:
-            bias = self.bias[0] + self.eligible(filters).bias(0, len(self.catalogue))
-            return highest(bias, _MAX_POPULAR)
-
-        return self._by_bias.get(filters, make)
+        popular = self._by_popularity.get(filters, lambda: PopularItems(len(self.catalogue)))
+        return popular.among(self.eligible(filters), self.bias[0])
 
     def rising(self) -> NDArray[np.intp]:
         """The trained items whose bias live clicks have raised most."""
@@ -160,23 +174,18 @@ class LoadedRelease:
             gains = self.bias[1, : len(self._trained_bias)] - self._trained_bias
             return highest(np.where(gains > _MIN_RISE, gains, -np.inf), _MAX_RISING)
 
-        return self._by_bias.get("rising", make)
+        return self._by_popularity.get("rising", make)
 
     def _biases(self) -> NDArray[np.float32]:
-        serving, size = self.manifest.serving, len(self.catalogue)
-        popularity = self._popularity.of(self.catalogue.id_index, size)
-        learned = np.full(size, serving.cold_bias, np.float32)
-        learned[: len(self.side.bias)] = self.side.bias
-        learned += serving.trend_weight * popularity
-        return np.stack([popularity, learned])
+        trained = self._stacked(self._popularity.trained, self.side.bias)
+        return np.concatenate([trained, self._added_biases(self.catalogue.id_index.added)], axis=1)
 
+    def _added_biases(self, hashes: NDArray[np.uint64]) -> NDArray[np.float32]:
+        cold_bias = np.float32(self.manifest.serving.cold_bias)
+        return self._stacked(self._popularity.of_added(hashes), cold_bias)
 
-def highest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
-    """The indices of the highest finite values, best first. A tie goes to the earlier index."""
-    cut = np.partition(values, -count)[-count] if count < len(values) else -np.inf
-    above = np.flatnonzero(values > cut)
-    tied = np.flatnonzero(values == cut)[: count - len(above) if cut > -np.inf else 0]
-    return np.concatenate([above[np.argsort(-values[above], kind="stable")], tied])
+    def _stacked(self, popularity: NDArray[np.float32], learned: Any) -> NDArray[np.float32]:
+        return np.stack([popularity, learned + self.manifest.serving.trend_weight * popularity])
 
 
 def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "AnnIndex | None":

@@ -28,7 +28,7 @@ class ReleaseSync:
 
     def at_version(self, version: int) -> LoadedRelease:
         """The release with this version of the catalogue, or a later one."""
-        if version != self.loaded.catalogue.version:
+        if version != self.loaded.version:
             self._sync_catalogue()
         return self.loaded
 
@@ -43,15 +43,16 @@ class ReleaseSync:
 
     def _sync_catalogue(self) -> None:
         with self._lock:
-            loaded = self.loaded
             try:
-                changes = self._store.catalogue.since(loaded.catalogue.version)
+                self.loaded = self._with_latest_changes(self.loaded)
             except LogGapError:  # The store was restored, or compacted past what is loaded.
-                changes, loaded = self._store.catalogue.since(0), self._as_published()
+                loaded = self._as_published()
                 loaded = loaded.with_popularity(loaded.popularity_from(self._counts.rows))
-            if changes.entries:
-                loaded = loaded.with_changes(changes.entries, changes.position)
-            self.loaded = loaded
+                self.loaded = self._with_latest_changes(loaded)
+
+    def _with_latest_changes(self, loaded: LoadedRelease) -> LoadedRelease:
+        changes, version = self._store.catalogue.stream(loaded.version)
+        return loaded if version == loaded.version else loaded.with_changes(changes, version)
 
 
 def _item_side(release: Release, cache: Path) -> ItemSide:

@@ -17,6 +17,8 @@ from .top_k import ScoredPairs
 MAX_QUERIES = 64
 """The most queries in one search. It keeps a prefilter's matrix of scores in the CPU cache."""
 _ITEMS_PER_PREFILTER = 1 << 14
+# A change to an added item rebuilds its prefilter, so theirs are smaller.
+_ADDED_PER_PREFILTER = 1 << 13
 # This stays finite when an error bound is subtracted, so no ineligible item can reach it.
 _NO_FLOOR = -1e30
 
@@ -26,13 +28,26 @@ ExactScores = Callable[[NDArray[np.intp], NDArray[np.intp]], NDArray[np.float32]
 class ExactSearch:
     def __init__(self, codes: NDArray[np.int16], threads: int) -> None:
         self._threads, self._trained_size = threads, len(codes)
-        self._trained = self._prefilters(0, codes)
+        self._trained = [
+            Prefilter(part.start, codes[part]) for part in _parts(len(codes), _ITEMS_PER_PREFILTER)
+        ]
         self._added: list[Prefilter] = []
 
-    def with_added(self, codes: NDArray[np.int16]) -> Self:
-        """A copy that also searches the items added since training."""
+    def with_added(
+        self, count: int, codes: Callable[[slice], NDArray[np.int16]], changed: NDArray[np.intp]
+    ) -> Self:
+        """A copy that also searches `count` items added since training, numbered from 0.
+
+        `codes` gives a range of them, and `changed` lists those that are new or have other codes.
+        """
+        outdated = set(np.unique(changed // _ADDED_PER_PREFILTER).tolist())
         search = copy.copy(self)
-        search._added = self._prefilters(self._trained_size, codes)
+        search._added = [
+            Prefilter(self._trained_size + part.start, codes(part))
+            if number in outdated
+            else self._added[number]
+            for number, part in enumerate(_parts(count, _ADDED_PER_PREFILTER))
+        ]
         return search
 
     def best(
@@ -61,11 +76,9 @@ class ExactSearch:
         for wave in paged(prefilters, self._threads):
             yield from list(_pool(self._threads).map(scan, wave)) if wave[1:] else map(scan, wave)
 
-    def _prefilters(self, first: int, codes: NDArray[np.int16]) -> list[Prefilter]:
-        return [
-            Prefilter(first + start, codes[start : start + _ITEMS_PER_PREFILTER])
-            for start in range(0, len(codes), _ITEMS_PER_PREFILTER)
-        ]
+
+def _parts(count: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, count, size)]
 
 
 @functools.cache

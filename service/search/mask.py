@@ -15,6 +15,14 @@ class Mask:
     def allows(self, items: NDArray[np.integer]) -> NDArray[np.bool_]:
         return _BITS[self._bytes[items >> 3], items & 7] > 0
 
+    def gains_over(self, other: "Mask") -> NDArray[np.intp]:
+        """The items that this allows and the other does not, whatever the size of each."""
+        gained, shared = self._bytes.copy(), min(self.nbytes, other.nbytes)
+        gained[:shared] &= ~other._bytes[:shared]
+        places = np.flatnonzero(gained != 0)
+        rows, bits = _BITS[gained[places]].nonzero()
+        return places[rows] * 8 + bits
+
     def bias(self, start: int, stop: int) -> NDArray[np.float32]:
         """[stop - start]: zero for each allowed item, and minus infinity for the others."""
         biases = _BIASES_OF_BYTE.take(self._bytes[start >> 3 : (stop + 7) >> 3], axis=0)

@@ -1,8 +1,10 @@
 """The item side of a bundle: everything that a replica holds in memory."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 import orjson
@@ -10,6 +12,8 @@ from numpy.typing import NDArray
 
 from .arrays import load_mapped
 from .format_1 import array_file
+
+Opener = Callable[[str], BinaryIO]
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,40 @@ class Attribute:
     def codes_of(self, item: int) -> list[int]:
         start, end = self.items.searchsorted(np.array([item, item + 1], np.int32)).tolist()
         return self.codes[start:end].tolist()
+
+    def values_of(self, item: int) -> list[str]:
+        return [self.values[code] for code in self.codes_of(item)]
+
+
+NO_ATTRIBUTE = Attribute([], np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+class Origin(IntEnum):
+    """Why an item is in a bundle. The highest that applies is recorded."""
+
+    CHANGE = 0
+    LOG = 1
+    FILE = 2
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How the catalogue would differ without the changes that training took from exports.
+
+    It is empty in the bundles of version 0.1.0.
+    """
+
+    origins: NDArray[np.int8] | None = None
+    """[items] of `Origin`."""
+    columns: list[str] = field(default_factory=list[str])
+    """The attributes that the items file has."""
+    titles: dict[int, str | None] = field(default_factory=dict[int, str | None])
+    """The title of each item that a change renamed."""
+    attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
+    """The whole of each attribute that a change touched."""
+
+    def origin(self, item: int) -> int:
+        return Origin.LOG if self.origins is None else int(self.origins[item])
 
 
 @dataclass(frozen=True)
@@ -61,6 +99,7 @@ class ItemSide:
     """Each item's capped list of nodes, and the weight of each in the item's vector."""
     index: NDArray[np.uint8] | None = None
     """A serialised FAISS index of the vectors and biases."""
+    listing: Listing = field(default_factory=Listing)
 
     _ARRAYS = (
         "index",
@@ -81,34 +120,61 @@ class ItemSide:
         (folder / "head.onnx").write_bytes(self.head)
         if self.reranker:
             (folder / "reranker.onnx").write_bytes(self.reranker)
-        values = {name: attribute.values for name, attribute in self.attributes.items()}
-        text = {"ids": self.ids, "titles": self.titles, "hidden": self.hidden, "attributes": values}
-        (folder / "items.json").write_bytes(orjson.dumps(text))
         for name in self._ARRAYS:
             if (array := getattr(self, name)) is not None:
                 np.save(folder / array_file(name), array)
+        text: dict[str, Any] = {"ids": self.ids, "titles": self.titles, "hidden": self.hidden}
         # The attributes share a single file, since a graph may have thousands of relations.
         with (folder / "attributes.npy").open("wb") as file:
-            for attribute in self.attributes.values():
-                for array in (attribute.nodes, attribute.items, attribute.codes):
-                    np.save(file, array)
+            text["attributes"] = _save_attributes(self.attributes, file)
+            if (listing := self.listing).origins is not None:
+                np.save(file, listing.origins)
+                text["listing"] = {
+                    "columns": listing.columns,
+                    "titles": list(listing.titles.items()),
+                    "attributes": _save_attributes(listing.attributes, file),
+                }
+        (folder / "items.json").write_bytes(orjson.dumps(text))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        text = orjson.loads((folder / "items.json").read_bytes())
-        with (folder / "attributes.npy").open("rb") as file:
-            attributes = {
-                name: Attribute(values, np.load(file), np.load(file), np.load(file))
-                for name, values in text["attributes"].items()
-            }
         reranker = folder / "reranker.onnx"
         files = {name: folder / array_file(name) for name in cls._ARRAYS}
+        arrays: dict[str, Any] = {
+            name: load_mapped(file) for name, file in files.items() if file.exists()
+        }
         return cls(
             head=(folder / "head.onnx").read_bytes(),
             reranker=reranker.read_bytes() if reranker.exists() else None,
-            ids=text["ids"],
-            titles=text["titles"],
-            hidden=text["hidden"],
-            attributes=attributes,
-            **{name: load_mapped(file) for name, file in files.items() if file.exists()},
+            **read_catalogue(lambda name: (folder / name).open("rb")),
+            **arrays,
         )
+
+
+def read_catalogue(open_file: Opener) -> dict[str, Any]:
+    """The fields of an `ItemSide` that do not come from the model."""
+    with open_file("items.json") as file:
+        text = orjson.loads(file.read())
+    with open_file("attributes.npy") as file:
+        attributes, listing = _load_attributes(text["attributes"], file), Listing()
+        if saved := text.get("listing"):
+            origins = np.load(file)
+            originals = _load_attributes(saved["attributes"], file)
+            listing = Listing(origins, saved["columns"], dict(saved["titles"]), originals)
+    plain = {name: text[name] for name in ("ids", "titles", "hidden")}
+    return plain | {"attributes": attributes, "listing": listing}
+
+
+def _save_attributes(attributes: dict[str, Attribute], file: BinaryIO) -> dict[str, list[str]]:
+    """Write the arrays, and return the values, which go into JSON."""
+    for attribute in attributes.values():
+        for array in (attribute.nodes, attribute.items, attribute.codes):
+            np.save(file, array)
+    return {name: attribute.values for name, attribute in attributes.items()}
+
+
+def _load_attributes(values: dict[str, list[str]], file: BinaryIO) -> dict[str, Attribute]:
+    return {
+        name: Attribute(own, np.load(file), np.load(file), np.load(file))
+        for name, own in values.items()
+    }

@@ -60,6 +60,8 @@ class Manifest(BaseModel, frozen=True):
     model: str
     note: str | None = None
     """A line for people, which the console shows."""
+    items_read: float | None = None
+    """When training read the items file, if it had one. Version 0.1.0 did not say."""
     counts: dict[str, int]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]
@@ -87,6 +89,11 @@ class Manifest(BaseModel, frozen=True):
         A log's clock may be wrong, but no row can really be later than the bundle.
         """
         return min(self.serving.trained_until, self.created.timestamp())
+
+    @property
+    def items_as_of(self) -> float:
+        """The time at which the catalogue was as the bundle has it."""
+        return self.created.timestamp() if self.items_read is None else self.items_read
 
     @classmethod
     def parse(cls, text: bytes, source: str) -> Self:

@@ -1,35 +1,18 @@
-"""Changes to the catalogue, as a log that compaction merges into one change for each item."""
+"""Changes to the catalogue, as a log from which compaction drops whatever was overwritten."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from typing import Any
+
+import orjson
 
 from ...common.iterables import paged
 from ..backends.base import Backend
+from .item_change import ItemChange, followed_by
 from .log import Log, Tail
 
 _CHANGES_PER_ENTRY = 500
-
-
-@dataclass(frozen=True)
-class ItemChange:
-    """What to change about an item. None leaves a field as it is."""
-
-    item: str
-    title: str | None
-    attributes: dict[str, list[str]] | None
-    hidden: bool | None
-    received: float
-
-    def then(self, later: "ItemChange") -> "ItemChange":
-        """The one change that does what this and a later one do."""
-        return ItemChange(
-            self.item,
-            self.title if later.title is None else later.title,
-            (self.attributes or {}) | (later.attributes or {}) or None,
-            self.hidden if later.hidden is None else later.hidden,
-            max(self.received, later.received),
-        )
 
 
 class CatalogueLog:
@@ -38,25 +21,78 @@ class CatalogueLog:
     def __init__(self, backend: Backend) -> None:
         self._log = Log(backend, "catalogue", _merged)
         self.version_key = self._log.position_key
+        self.version = self._log.position
         self.compact = self._log.compact
 
     def append(self, changes: Sequence[ItemChange]) -> None:
         hides = any(change.hidden for change in changes)
-        self._log.append(*paged(changes, _CHANGES_PER_ENTRY), replicated=hides)
+        self._log.append(*_entries(changes), replicated=hides)
+
+    def stream(self, version: int) -> tuple[Iterator[ItemChange], int]:
+        """The changes from a version to the latest, and that version. See `Log.stream`."""
+        entries, latest, _ = self._log.stream(version)
+        return _changes(entries), latest
 
     def since(self, version: int) -> Tail[ItemChange]:
-        """The changes that lead from a version to the latest. Raises as `Log.since` does."""
-        tail = self._log.since(version)
-        return Tail(list(_changes(tail.entries)), tail.position)
+        """As `stream`, but all at once."""
+        changes, latest = self.stream(version)
+        return Tail(list(changes), latest)
+
+    def revise(self, revised: Callable[[list[ItemChange]], list[ItemChange]]) -> None:
+        """Append the changes that `revised` gives for each item's merged changes.
+
+        What is written meanwhile is appended again after them, so that it is never overwritten.
+        """
+        changes, version = self.stream(0)
+        newer: dict[str, list[ItemChange]] = {}
+        for page in paged(filter(None, map(revised, _by_item(changes))), _CHANGES_PER_ENTRY):
+            while True:
+                changes, version = self.stream(version)
+                for change in changes:
+                    newer[change.item] = followed_by(newer.get(change.item, []), change)
+                entries = _entries(c for own in page for c in (*own, *newer.get(own[0].item, ())))
+                if appended := self._log.append_at(version, *entries):
+                    version = appended
+                    break
 
 
-def _changes(entries: Iterable[Any]) -> Iterable[ItemChange]:
+def _entries(changes: Iterable[ItemChange]) -> Iterator[list[dict[str, Any]]]:
+    return paged(map(ItemChange.stored, changes), _CHANGES_PER_ENTRY)
+
+
+def _changes(entries: Iterable[Any]) -> Iterator[ItemChange]:
     return (ItemChange(**fields) for entry in entries for fields in entry)
 
 
-def _merged(entries: Iterable[Any]) -> Iterable[list[ItemChange]]:
-    latest: dict[str, ItemChange] = {}
-    for change in _changes(entries):
-        earlier = latest.get(change.item)
-        latest[change.item] = earlier.then(change) if earlier else change
-    return paged(latest.values(), _CHANGES_PER_ENTRY)
+def _merged(entries: Iterable[Any]) -> Iterator[list[dict[str, Any]]]:
+    return _entries(change for own in _by_item(_changes(entries)) for change in own)
+
+
+def _by_item(changes: Iterable[ItemChange]) -> Iterator[list[ItemChange]]:
+    """Each item's merged changes, with the items in order of first mention.
+
+    They are gathered in a temporary file, since a serving worker has no memory to spare for them.
+    """
+    with closing(sqlite3.connect("", check_same_thread=False)) as db:
+        db.execute("CREATE TABLE merged (item TEXT UNIQUE, changes BLOB)")
+        for page in paged(changes, _CHANGES_PER_ENTRY):
+            own: dict[str, list[ItemChange]] = {change.item: [] for change in page}
+            known = f"SELECT item, changes FROM merged WHERE item IN ({','.join('?' * len(own))})"
+            own |= {item: _unpack(value) for item, value in db.execute(known, list(own))}
+            for change in page:
+                own[change.item] = followed_by(own[change.item], change)
+            db.execute(
+                f"INSERT INTO merged VALUES {','.join(['(?, ?)'] * len(own))} "
+                "ON CONFLICT (item) DO UPDATE SET changes = excluded.changes",
+                [cell for item, merged in own.items() for cell in (item, _pack(merged))],
+            )
+        for (value,) in db.execute("SELECT changes FROM merged ORDER BY rowid"):
+            yield _unpack(value)
+
+
+def _pack(changes: list[ItemChange]) -> bytes:
+    return orjson.dumps([change.stored() for change in changes])
+
+
+def _unpack(value: bytes) -> list[ItemChange]:
+    return list(_changes([orjson.loads(value)]))

@@ -24,8 +24,9 @@ _ABANDONED_AFTER_SECONDS = 60.0
 
 
 class Releases:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, on_publish: Callable[[Bundle], None]) -> None:
+        """`on_publish` is given each bundle that has passed the checks, before it can serve."""
+        self._backend, self._on_publish = backend, on_publish
 
     def __getitem__(self, release_id: str) -> Release:
         return Release(self._backend, release_id)
@@ -62,6 +63,7 @@ class Releases:
             require_no_regression(bundle, self[live])
         self.prune(keep)
         self._check_capacity(bundle)
+        self._on_publish(bundle)
         release = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"]
 
         def finish(pointer: Pointer) -> None:

@@ -28,8 +28,8 @@ from kni.service.replies import Explanation
 from kni.service.requests import Explain, Recommend, Score, Similar
 from kni.service.scoring.histories import StoredHistories
 from kni.store.bundle.manifest import Manifest
-from kni.store.live.catalogue_log import ItemChange
 from kni.store.live.events import Event
+from kni.store.live.item_change import ItemChange
 from kni.store.store import Store
 from support import client
 from support.checkerboard import ITEMS, USERS, group_of, write_checkerboard

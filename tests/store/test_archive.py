@@ -126,7 +126,7 @@ def test_the_folder_of_another_namespace_is_refused(store, place, tmp_path):
 
 
 def test_archiving_compacts_the_catalogue(store, tmp_path):
-    store.change_items([change("p1", title="First"), change("p1", hidden=True)])
+    store.change_items([change("p1", title="First"), change("p1", "Second", hidden=True)])
     assert items_in(archive(store, tmp_path).file, "item") == ["p1", "p1"]
     [line] = exported(store, "item")
-    assert (line["title"], line["hidden"]) == ("First", True)
+    assert (line["title"], line["hidden"]) == ("Second", True)

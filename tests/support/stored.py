@@ -8,8 +8,8 @@ import orjson
 
 from kni.store import archive
 from kni.store.bundle.folder import MANIFEST, Bundle
-from kni.store.live.catalogue_log import ItemChange
 from kni.store.live.events import Event
+from kni.store.live.item_change import ItemChange
 
 DAY = 86_400
 

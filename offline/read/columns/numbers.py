@@ -4,8 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-NUMERIC_SHARE = 0.8
-"""A column is numeric if this share of its values are numbers: a few may be "on request"."""
+from ....common.values import NUMERIC_SHARE
 
 _DECORATION = re.compile(r"[\s$€£¥₹']")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d", re.ASCII)

@@ -10,10 +10,10 @@ NEWEST_VERSION = 1
 
 _HEAD = "kni-export"  # The type of an export's first line.
 _FIELDS = {
-    **dict.fromkeys(["type", "user", "item", "id", "title"], "VARCHAR"),
+    **dict.fromkeys(["type", "user", "item", "id", "title", "file_title"], "VARCHAR"),
     **dict.fromkeys(["version", "label", "rating", "timestamp", "received"], "DOUBLE"),
-    "attributes": "MAP(VARCHAR, VARCHAR[])",
-    "hidden": "BOOLEAN",
+    **dict.fromkeys(["attributes", "file_attributes"], "MAP(VARCHAR, VARCHAR[])"),
+    **dict.fromkeys(["hidden", "reset", "in_file"], "BOOLEAN"),
 }
 EXPORTED_COLUMNS = _FIELDS | {"file": "INTEGER"}
 

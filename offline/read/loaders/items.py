@@ -1,5 +1,7 @@
 """Reads the items file, and applies to it the catalogue changes that exports carry."""
 
+import time
+
 from ....common.errors import InputError
 from ..columns.numbers import AmbiguousNumberError, normalize_numbers
 from ..columns.roles import describe_columns, find_columns
@@ -8,8 +10,10 @@ from ..formats.delimited import DelimitedTable
 from ..formats.detect import open_tables
 from ..formats.table import Field, Table
 from ..messages import listed
-from ..parsed import ItemTable, Triples
+from ..parsed import Interactions, ItemTable, Triples, Unchanged
 from ..workspace import Workspace
+from .item_changes import apply_changes, select_changes
+from .private_columns import private_columns
 from .rules import KEPT, Skip, bad_cell, load_text, non_data_rules, required
 
 # MovieLens publishes its films without a header. In `u.item` each genre is a column of flags.
@@ -21,29 +25,41 @@ _U_ITEM_GENRES = [
 ]
 
 
-def load_items(space: Workspace, items: str | None) -> ItemTable | None:
+def load_items(space: Workspace, items: str | None, log: Interactions) -> ItemTable | None:
     """Reads the items file at `items`, if any. Later loaders find its ids in the table `titles`."""
     space.run("CREATE TABLE titles (item VARCHAR, title VARCHAR)")
     space.run("CREATE TABLE facts (head VARCHAR, relation VARCHAR, tail VARCHAR)")
+    read_at = None
     if items is not None:
-        kind = ITEMS.with_choices(space.options)
+        read_at, kind = time.time(), ITEMS.with_choices(space.options)
         for table in open_tables(space, [items], kind):
-            _load_file(space, table, kind)
+            _load_file(space, table, kind, log)
         _check_overlap(space, items)
-    _apply_changes(space)
-    titles = space.run("""
-        SELECT item, last(title ORDER BY rowid) FILTER (title IS NOT NULL)
-        FROM titles GROUP BY item ORDER BY item
+    space.run("""
+        CREATE OR REPLACE TABLE titles AS
+        SELECT item, last(title ORDER BY rowid) FILTER (title IS NOT NULL) AS title
+        FROM titles GROUP BY item
     """)
-    if not titles:
+    select_changes(space, has_file=items is not None)
+    unchanged = Unchanged(
+        read_at,
+        dict(space.run("FROM titles ORDER BY item")),
+        [name for (name,) in space.run("SELECT DISTINCT relation FROM facts ORDER BY 1")],
+        [name for (name,) in space.run("SELECT DISTINCT name FROM new_values ORDER BY 1")],
+        _facts(space, "FROM facts WHERE relation IN (SELECT name FROM new_values)"),
+    )
+    hidden = apply_changes(space)
+    titles = dict(space.run("FROM titles ORDER BY item"))
+    if not titles and not hidden:
         return None
-    facts = space.fetch_distinct("FROM facts", ["head", "relation", "tail"])
-    # arg_max ignores the changes in which `hidden` is NULL.
-    hidden = space.run("SELECT item FROM changes GROUP BY item HAVING arg_max(hidden, seq)")
-    return ItemTable(dict(titles), Triples(*facts), frozenset(item for (item,) in hidden))
+    return ItemTable(titles, _facts(space, "FROM facts"), hidden, unchanged)
 
 
-def _load_file(space: Workspace, table: Table, kind: FileKind) -> None:
+def _facts(space: Workspace, query: str) -> Triples:
+    return Triples(*space.fetch_distinct(query, ["head", "relation", "tail"]))
+
+
+def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions) -> None:
     columns = find_columns(table, kind)
     if not table.has_header and len(table.fields) > 1 and kind.chosen.get("title") != IGNORED:
         columns.setdefault("title", table.fields[1])
@@ -59,8 +75,15 @@ def _load_file(space: Workspace, table: Table, kind: FileKind) -> None:
         required(columns, "item"),
     ]
     loaded = load_text(space, table, "items", values, rules)
-    space.run(f"INSERT INTO titles SELECT item, title FROM items WHERE {KEPT}")
     attributes = _attribute_names(table, others)
+    cells = {field: field.cell for field in attributes}
+    if "title" in columns:
+        cells[columns["title"]] = "title"
+    private = private_columns(space, cells, log)
+    attributes = {field: name for field, name in attributes.items() if field not in private}
+    columns = {role: field for role, field in columns.items() if field not in private}
+    title = "title" if "title" in columns else "NULL"
+    space.run(f"INSERT INTO titles SELECT item, {title} FROM items WHERE {KEPT}")
     for field, name in attributes.items():
         _add_attribute(space, table, field, name)
     if _is_u_item(table):
@@ -71,6 +94,9 @@ def _load_file(space: Workspace, table: Table, kind: FileKind) -> None:
     space.notes.append(
         f"{note}; attributes from {listed(attributes.values())}" if attributes else note
     )
+    if private:
+        reasons = "; ".join(f"{field}, which {reason}" for field, reason in private.items())
+        space.notes.append(f"{table.name}: left out, since anyone may read an item: {reasons}")
 
 
 def _normalized_text(field: Field) -> str:
@@ -147,23 +173,3 @@ def _check_overlap(space: Workspace, items: str) -> None:
             f"{items} lists none of the items in the interactions: it has {here} and they have "
             f"{there}; spell the ids alike, or choose the column with --item-column"
         )
-
-
-def _apply_changes(space: Workspace) -> None:
-    space.run("""
-        CREATE VIEW changes AS
-        SELECT item, title, attributes, hidden, row_number() OVER (ORDER BY received, rowid) AS seq
-        FROM exported WHERE type = 'item';
-
-        INSERT INTO titles SELECT item, title FROM changes ORDER BY seq;
-
-        CREATE TABLE replaced AS
-        SELECT item, entry.key AS name, entry.value AS new_values
-        FROM (SELECT item, seq, unnest(map_entries(attributes)) AS entry FROM changes)
-        QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY seq DESC) = 1;
-
-        DELETE FROM facts USING replaced WHERE head = item AND relation = name;
-
-        INSERT INTO facts
-        FROM (SELECT item, name, unnest(new_values) AS value FROM replaced) WHERE value IS NOT NULL
-    """)

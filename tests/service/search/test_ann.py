@@ -5,8 +5,8 @@ import pytest
 
 from kni.offline.export import ann as indexing
 from kni.service.requests import Recommend, Score
-from kni.store.live.catalogue_log import ItemChange
 from kni.store.live.events import Event
+from kni.store.live.item_change import ItemChange
 from support.client import items_of
 from support.engines import engine_for
 from support.training import train, write_csv

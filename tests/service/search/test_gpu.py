@@ -5,7 +5,7 @@ import pytest
 from kni.offline.job import Inputs, run_training
 from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend
-from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.item_change import ItemChange
 from support.engines import engine_for
 
 pytestmark = pytest.mark.gpu

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kni.service.bundle_engine import BundleEngine
 from kni.service.catalogue.vectors import Vectors
-from kni.service.release.loaded import highest
+from kni.service.release.popular_items import highest
 from kni.service.requests import Recommend, Similar
 from kni.service.runtime import Runtime
 from kni.service.search import exact as search
@@ -19,7 +19,7 @@ from kni.service.search.prefilter import Prefilter
 from kni.service.search.queries import Queries
 from kni.service.search.top_k import ScoredPairs
 from kni.store.bundle.fixed_point import MAX_CODE, FixedPoint
-from kni.store.live.catalogue_log import ItemChange
+from kni.store.live.item_change import ItemChange
 from support.engines import engine_for
 
 QUERIES = 5
@@ -77,9 +77,11 @@ def test_the_search_finds_what_a_sort_does(case, floats, threads, trained_share)
     trained = int(trained_share * (len(codes) - 1)) + 1
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(search, "_ITEMS_PER_PREFILTER", 100)
+        patch.setattr(search, "_ADDED_PER_PREFILTER", 50)
         patch.setattr(prefilter, "_MIN_GROUPS", 8)
         patch.setattr(prefilter, "_PAIRS_PER_WIDENING", -np.inf if floats else np.inf)
-        exact = search.ExactSearch(codes[:trained], threads).with_added(codes[trained:])
+        added, exact = codes[trained:], search.ExactSearch(codes[:trained], threads)
+        exact = exact.with_added(len(added), added.__getitem__, np.arange(len(added)))
         found = exact.best(queries, lambda rows, items: scores[rows, items])
     for own, depth, (items, _) in zip(scores, queries.depths, found.rankings(QUERIES), strict=True):
         assert items.tolist() == highest(own, depth).tolist() == by_sorting(own, depth)
@@ -132,8 +134,8 @@ def test_the_best_pairs_are_those_of_a_stable_sort(seed, size, draw):
 @given(seed=SEEDS, draw=st.sampled_from(list(DRAWS)))
 def test_fixed_point_loses_next_to_nothing(seed, draw):
     vectors = DRAWS[draw](np.random.default_rng(seed), (50, 4)).astype("f")
-    table = Vectors(FixedPoint.of(vectors)).grown(1)
-    table[50] = mean = vectors.mean(axis=0)
+    mean = vectors.mean(axis=0)
+    table = Vectors(FixedPoint.of(vectors)).changed(51, [([50], mean)])
     errors = np.linalg.norm(table[np.arange(51)] - np.vstack([vectors, mean]), axis=1)
     assert errors.max() <= np.linalg.norm(vectors, axis=1).max() / MAX_CODE
 

@@ -1,0 +1,66 @@
+"""Applies the catalogue changes in exports to the tables `titles` and `facts`.
+
+An exported change says what the items file had for its fields at the time. Where the file now says
+something else, the file changed later, and so it wins.
+"""
+
+from ....common.values import same_values
+from ..workspace import Workspace
+
+
+def select_changes(space: Workspace, *, has_file: bool) -> None:
+    """Fills the tables `new_items`, `new_titles` and `new_values` with the changes that stand."""
+    space.run(f"""
+        CREATE VIEW all_changes AS
+        SELECT *, row_number() OVER (ORDER BY received, rowid) AS seq
+        FROM exported WHERE type = 'item';
+
+        CREATE VIEW changes AS
+        SELECT *, {has_file} AND in_file IS NOT NULL AS comparable,
+            comparable AND in_file AND item NOT IN (SELECT item FROM titles) AS left_file
+        FROM all_changes
+        QUALIFY seq > coalesce(max(seq) FILTER (reset) OVER (PARTITION BY item), 0);
+
+        CREATE TABLE new_items AS SELECT DISTINCT item FROM changes WHERE NOT left_file;
+
+        CREATE TABLE new_titles AS
+        SELECT item, latest.title FROM (
+            FROM changes WHERE title IS NOT NULL
+            QUALIFY row_number() OVER (PARTITION BY item ORDER BY seq DESC) = 1
+        ) latest LEFT JOIN titles USING (item)
+        WHERE NOT left_file AND NOT (comparable AND file_title IS DISTINCT FROM titles.title);
+
+        CREATE TABLE new_values AS
+        SELECT item, name, given, CASE WHEN comparable THEN file_attributes[name] END AS was FROM (
+            SELECT *, entry.key AS name, entry.value AS given
+            FROM (SELECT *, unnest(map_entries(attributes)) AS entry FROM changes)
+            QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY seq DESC) = 1
+        ) WHERE NOT left_file
+    """)
+    spelled_differently = space.run("""
+        SELECT new_values.rowid, was, coalesce(now, []) AS listed FROM new_values LEFT JOIN (
+            SELECT head AS item, relation AS name, list(DISTINCT tail) AS now FROM facts
+            WHERE relation IN (SELECT name FROM new_values) GROUP BY ALL
+        ) USING (item, name)
+        WHERE list_sort(was) != list_sort(listed)
+    """)
+    overridden = [row for row, was, now in spelled_differently if not same_values(was, now)]
+    space.run("DELETE FROM new_values WHERE rowid IN (SELECT unnest(?::BIGINT[]))", overridden)
+
+
+def apply_changes(space: Workspace) -> frozenset[str]:
+    """Applies what `select_changes` chose. Returns the hidden items, which no file overrides."""
+    space.run("""
+        INSERT INTO titles SELECT item, NULL FROM new_items ANTI JOIN titles USING (item);
+
+        UPDATE titles SET title = new_titles.title
+        FROM new_titles WHERE titles.item = new_titles.item;
+
+        DELETE FROM facts USING new_values WHERE head = item AND relation = name;
+
+        INSERT INTO facts
+        FROM (SELECT item, name, unnest(given) AS value FROM new_values) WHERE value IS NOT NULL
+    """)
+    # arg_max ignores the changes in which `hidden` is NULL.
+    hidden = space.run("SELECT item FROM all_changes GROUP BY item HAVING arg_max(hidden, seq)")
+    return frozenset(item for (item,) in hidden)
