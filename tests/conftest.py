@@ -68,3 +68,10 @@ def new_store(shared_redis, tmp_path_factory):
         return f"sqlite:///{tmp_path_factory.mktemp('store')}/store.db", "default"
 
     return make
+
+
+@pytest.fixture
+def own_redis(tmp_path):
+    """A Redis that the test may fill, flush or stop."""
+    with redis_server(tmp_path) as server:
+        yield server

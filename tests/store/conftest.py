@@ -5,7 +5,6 @@ import pytest
 from kni.store.backends.connect import connect
 from kni.store.store import Store
 from support import redis_groups
-from support.processes import redis_server
 
 _GROUPS = {
     "standalone": redis_groups.standalone,
@@ -64,10 +63,3 @@ def store(place):
 def backend(place):
     with closing(connect(*place)) as opened:
         yield opened
-
-
-@pytest.fixture
-def own_redis(tmp_path):
-    """A Redis that the test may fill, flush or stop."""
-    with redis_server(tmp_path) as server:
-        yield server
