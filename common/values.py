@@ -10,8 +10,8 @@ NUMERIC_SHARE = 0.8
 """An attribute is numeric if this share of it is numbers: a few values may be "on request"."""
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
-# 01234 is a postcode and 12e45 a part number. Neither is another way to write some other value.
-_CODE = re.compile(r"[-+]?(0\d+|\d+e\d+)", re.ASCII)
+# In a catalogue, 12e45 is a part number and not another way to write a huge number.
+_CODE = re.compile(r"[-+]?\d+e\d+", re.ASCII)
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _FLAGS = {"true": "1", "false": "0"}
 

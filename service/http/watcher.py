@@ -42,7 +42,8 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopping.set()
-        for thread in self._threads:
+        # A compaction may take a minute and is safe to abandon, so that thread is not awaited.
+        for thread in self._threads[:-1]:
             thread.join()
         self._attempt("flush", self._flush)
 

@@ -46,7 +46,7 @@ class ItemChange:
         )
 
     def stored(self) -> dict[str, Any]:
-        """Its fields. A plain change has only those that version 0.1.0 knew."""
+        """Its fields. Those with their usual values are left out, to keep the log small."""
         fields = {
             "item": self.item,
             "title": self.title,

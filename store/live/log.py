@@ -25,7 +25,7 @@ from ..formats import require_format
 
 _Entry = TypeVar("_Entry")
 
-_FORMAT = 1
+_FORMAT = 2
 _STAMP_BITS = 20
 _VALUES_PER_READ = 20
 _KEYS_PER_DELETE = 1000
@@ -158,6 +158,7 @@ class Log:
 
         def save(**changes: Any) -> None:
             nonlocal stored, state
+            changes["format"] = _FORMAT
             changes.setdefault("leased_until", self._backend.now() + _LEASE_SECONDS)
             expected, state = stored, state.model_copy(update=changes)
             stored = state.model_dump_json().encode()

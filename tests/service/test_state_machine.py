@@ -6,6 +6,7 @@ really trained, on a log and on the archive. One user's rows in the log are date
 """
 
 import itertools
+import math
 import tempfile
 import time
 from collections import Counter
@@ -29,15 +30,17 @@ from kni.service.store_engine import engine_on
 from kni.store import archive
 from kni.store.formats import id_hashes
 from kni.store.live import records
+from kni.store.live.item_change import ItemChange
 from kni.store.store import Store
 from support.client import items_of
 from support.stored import change, event
 from support.training import train, write_csv
 
-LISTED = [f"p{number}" for number in range(8)]
-ITEMS = [*LISTED, "new1", "new2"]
+LOGGED = [f"p{number}" for number in range(8)]
+ITEMS = [*LOGGED[:4], "listed", "new1", "new2"]
+TITLES = {item: f"Title of {item}" for item in [*LOGGED, "listed"]}
 USERS = ["u0", "u1", "u2", "visitor1", "visitor2"]
-LOG = {f"u{n}": [LISTED[(n + step) % 8] for step in range(3)] for n in range(12)}
+LOG = {f"u{n}": [LOGGED[(n + step) % 8] for step in range(3)] for n in range(12)}
 
 users, items = st.sampled_from(USERS), st.sampled_from(ITEMS)
 FEEDBACK = {
@@ -51,9 +54,19 @@ FEEDBACK = {
 @dataclass
 class ModelRelease:
     id: str
-    items: set
+    age: int
+    file: dict
+    """The title of each item in its items file."""
+    clicked: set
     changes_learned: int
-    """How many of the changes to counts its training saw."""
+    """How many of the changes to counts come before the end of its log."""
+
+
+@dataclass
+class Put:
+    value: object
+    until: float = math.inf
+    """The age of the first release whose items file overrides it."""
 
 
 class Model:
@@ -61,40 +74,59 @@ class Model:
 
     def __init__(self):
         self.feedback = {user: dict.fromkeys(LOG.get(user, ()), True) for user in USERS}
-        self.event_items = {user: set() for user in USERS}
-        self.event_ids = set()
-        self.count_changes = []
-        self.added, self.hidden, self.titles = set(), set(), {}
-        self.live, self.were_live = None, []
+        self.events, self.event_ids, self.count_changes = [], set(), []
+        self.file, self.touched, self.titles, self.hidden = dict(TITLES), {}, {}, set()
+        self.live, self.were_live, self.newest = None, [], None
 
     def event(self, user, item, kind, event_id):
         """Returns whether it is stored."""
         if event_id and (user, event_id) in self.event_ids:
             return False
         self.event_ids.add((user, event_id))
-        self.event_items[user].add(item)
         if kind != "impression":
             before = self.feedback[user].pop(item, False)
             self.feedback[user][item] = after = kind != "1 star"
             self.count_changes.append((item, after - before))
+        self.events.append((user, item, len(self.count_changes)))
         return True
 
     def erase(self, user):
-        self.feedback[user], self.event_items[user] = {}, set()
+        self.feedback[user] = {}
+        self.events = [one for one in self.events if one[0] != user]
 
     def put(self, item, title, hidden):
-        self.added.add(item)
+        self.touched[item] = Put(True)
         if title is not None:
-            self.titles[item] = title
+            self.titles[item] = Put(title)
         if hidden is not None:
             (self.hidden.add if hidden else self.hidden.discard)(item)
 
-    def trained(self, release_id):
-        known = set(LISTED).union(self.added, *self.event_items.values())
-        return ModelRelease(release_id, known, len(self.count_changes))
+    def undo(self, item):
+        self.touched.pop(item, None)
+        self.titles.pop(item, None)
+        self.hidden.discard(item)
 
-    def visible(self):
-        return (self.live.items | self.added) - self.hidden
+    def publish(self, release_id):
+        age, before = (self.newest.age + 1, self.newest.file) if self.newest else (0, self.file)
+        for item in ITEMS:
+            dropped = item in before and item not in self.file
+            lost = [self.touched.get(item)] * dropped
+            lost += [self.titles.get(item)] * (before.get(item) != self.file.get(item))
+            for put in filter(None, lost):
+                put.until = min(put.until, age)
+        clicked = {*LOGGED, *(item for _, item, _ in self.events)}
+        learned = self.events[-1][2] if self.events else 0
+        self.were_live += [self.live] if self.live else []
+        self.live = self.newest = ModelRelease(release_id, age, dict(self.file), clicked, learned)
+
+    def standing(self, puts):
+        return {item: put.value for item, put in puts.items() if self.live.age < put.until}
+
+    def known(self):
+        return {*self.live.file, *self.live.clicked, *self.standing(self.touched)}
+
+    def title(self, item):
+        return (self.live.file | self.standing(self.titles)).get(item)
 
     def live_likes(self):
         totals = Counter()
@@ -111,9 +143,9 @@ class Life(RuleBasedStateMachine):
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.place, self.model, self.serial = place, Model(), itertools.count()
         self.trims = 0
-        self.log, self.items, bundle = first_bundle
+        self.log, bundle = first_bundle
         self.store = self.stack.enter_context(Store(*place))
-        self.model.live = self.model.trained(self.store.releases.publish(bundle).id)
+        self.model.publish(self.store.releases.publish(bundle).id)
         self.old = self.stack.enter_context(self.replica())
         self.restart()
 
@@ -164,6 +196,15 @@ class Life(RuleBasedStateMachine):
         self.store.change_items([change(item, title, hidden=hidden)])
         self.model.put(item, title, hidden)
 
+    @rule(item=items)
+    def undo(self, item):
+        self.store.change_items([ItemChange.undo(item, self.store.now())])
+        self.model.undo(item)
+
+    @rule(edits=st.dictionaries(items, st.sampled_from([None, "A", "C"]), min_size=1, max_size=4))
+    def edit_items_file(self, edits):
+        self.model.file = {k: v for k, v in (self.model.file | edits).items() if v}
+
     @rule(user=users)
     def erase(self, user):
         self.store.erase(user)
@@ -173,10 +214,10 @@ class Life(RuleBasedStateMachine):
     def train_and_publish(self, keep):
         self.archive(trim=False)
         out = self.folder / f"bundle-{next(self.serial)}"
-        bundle = train(out, self.log, self.folder / "archive", items=self.items, dim=4, epochs=1)
+        listed = write_csv(self.folder / "items.csv", "item,title", self.model.file.items())
+        bundle = train(out, self.log, self.folder / "archive", items=listed, dim=4, epochs=1)
         release = self.store.releases.publish(bundle, force=True, keep=keep)
-        self.model.were_live.append(self.model.live)
-        self.model.live = self.model.trained(release.id)
+        self.model.publish(release.id)
         self.prune(keep)
 
     @rule(keep=st.sampled_from([1, 3]))
@@ -214,8 +255,8 @@ class Life(RuleBasedStateMachine):
             assert engine.ask(requests) == replies
             assert engine.ask([Score(["u0"], ITEMS)])[0]["scores"].tolist() == scores.tolist()
 
-        model, visible = self.model, self.model.visible()
-        known = model.live.items | model.added
+        model, known = self.model, self.model.known()
+        visible = known - model.hidden
         for user, listed, history in zip(USERS, replies, replies[len(USERS) :], strict=False):
             feedback = model.feedback[user]
             assert listed["release"] == model.live.id
@@ -226,7 +267,7 @@ class Life(RuleBasedStateMachine):
                 pair for pair in reversed(feedback.items()) if pair[0] in visible
             ]
             for entry in listed["items"]:
-                assert entry["title"] == model.titles.get(entry["item"], TITLES.get(entry["item"]))
+                assert entry["title"] == model.title(entry["item"])
 
         rows = rows[rows["changed"] > cutoff]
         totals = {
@@ -234,9 +275,6 @@ class Life(RuleBasedStateMachine):
             for i, h in zip(ITEMS, id_hashes(ITEMS), strict=True)
         }
         assert {item: likes for item, likes in totals.items() if likes} == model.live_likes()
-
-
-TITLES = {item: f"Title of {item}" for item in LISTED}
 
 
 @pytest.fixture(scope="module")
@@ -249,7 +287,7 @@ def first_bundle(tmp_path_factory):
     ]
     log = write_csv(folder / "log.csv", "user,item,timestamp", rows)
     listed = write_csv(folder / "items.csv", "item,title", TITLES.items())
-    return log, listed, train(folder / "bundle", log, items=listed, dim=4, epochs=1)
+    return log, train(folder / "bundle", log, items=listed, dim=4, epochs=1)
 
 
 @pytest.mark.parametrize("kind", ["redis", "sqlite"])

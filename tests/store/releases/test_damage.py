@@ -174,8 +174,8 @@ def test_the_live_release_answers_for_a_damaged_canary(own_store, other_bundle):
         ("releases", b'"format":1', b'"format":2'),
         ("live:", b"\x02", b"\x03"),
         ("event:", b"[1", b"[2"),
-        ("log:{catalogue}:entry:1", b"[1", b"[2"),
-        ("log:{catalogue}:snapshot", b'"format":1', b'"format":2'),
+        ("log:{catalogue}:entry:1", b"[2", b"[3"),
+        ("log:{catalogue}:snapshot", b'"format":2', b'"format":3'),
     ],
 )
 def test_a_newer_format_asks_for_an_upgrade(place_for, shop_bundle, prefix, old, new):
