@@ -1,6 +1,7 @@
 """What training and export need of a model."""
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -193,11 +194,15 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     def adapt(self, held_out: Rows) -> None:
         """Fit whatever is fitted on held-out rows, once training has stopped."""
 
-    def restarted(self, graph: Graph) -> Self:
-        """An untrained model for a larger graph, which keeps what was fitted on held-out rows."""
+    def for_refit(self, graph: Graph, epochs: int) -> tuple[Self, int]:
+        """The model to train on all rows, and for how long, if validation chose `epochs`.
+
+        It goes on from the validated weights. A run from random ones could end up much worse,
+        and no rows would be left to show it.
+        """
         model = type(self)(graph, self.settings).to(self.device)
-        model.calibration.load_state_dict(self.calibration.state_dict())
-        return model
+        model.load_state_dict(self.state_dict())
+        return model, math.ceil(epochs / 2)
 
 
 AnyModel = Model[Any]

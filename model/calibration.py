@@ -1,5 +1,7 @@
 """Turns a model's raw scores into click logits, without changing any user's order."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -35,6 +37,14 @@ class Calibration(nn.Module):
 
     def reset(self) -> None:
         self.weights.zero_()
+
+    def match(self, logits: NDArray[np.floating], target: NDArray[np.floating]) -> None:
+        """Change so that these calibrated logits, [pairs], get the mean and spread of `target`."""
+        if len(logits) > 1 and logits.std() > 0 and target.std() > 0:
+            factor = float(target.std() / logits.std())
+            self.weights[0, 0] += math.log(factor)
+            self.weights[1] *= factor
+            self.weights[1, 0] += float(target.mean() - factor * logits.mean())
 
     def loss(self, scores: Tensor, degree: Tensor, clicked: Tensor) -> Tensor:
         scale, offset = self(degree)

@@ -1,5 +1,6 @@
 """One run of `kni train`, from the files to the closing summary."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from .evaluation.summary import Summary
 from .export.bundle import write_bundle
 from .progress import Progress
 from .read import ReadOptions, read_dataset, read_interactions
+from .read.messages import counted
 from .report import REPORT
 from .training.checkpoint import clear_killed_exports
 from .training.distributed import distributed_context
@@ -28,15 +30,20 @@ class Inputs:
     valid: str | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
 
-    def read(self, reach: int, progress: Progress) -> Corpus:
+    def read(self, reach: int, progress: Progress, now: float | None = None) -> Corpus:
         dataset = read_dataset(
             self.files, kg=self.kg, items=self.items, social=self.social, options=self.options
         )
         progress.say("\n".join(dataset.describe()))
-        log = dataset.interactions
+        log, now = dataset.interactions, now or time.time()
+        if future := int((log.time > now).sum()):
+            progress.say(
+                f"Moved {counted(future, 'row')} dated in the future into the past; "
+                "check the log's clock and time zone."
+            )
         options = replace(self.options, positive_rating=log.positive_rating)
         valid = read_interactions([self.valid], options, log.erased_at) if self.valid else None
-        return build_corpus(dataset, valid, reach)
+        return build_corpus(dataset, valid, reach, now)
 
 
 def run_training(
@@ -53,7 +60,8 @@ def run_training(
         progress = Progress(quiet=not context.is_main)
         if context.is_main:
             clear_killed_exports(out)
-        corpus = inputs.read(config.settings.reach, progress)
+        # All processes must agree on which rows are in the future.
+        corpus = inputs.read(config.settings.reach, progress, context.broadcast(time.time()))
         if tune_minutes:
             from .training.tune import tune  # Other runs need not wait for Optuna to load.
 

@@ -63,7 +63,8 @@ class Kni(Model[KniSettings]):
         adaptation = Adaptation(self.graph, self.tables(self.graph), self.head, self.bias)
         adaptation.fit(held_out, np.random.default_rng(self.settings.seed))
 
-    def restarted(self, graph: Graph) -> Self:
-        model = super().restarted(graph)
+    def for_refit(self, graph: Graph, epochs: int) -> tuple[Self, int]:
+        """Start the embeddings again: an item that missed the spectral start never catches up."""
+        model = type(self)(graph, self.settings).to(self.device)
         model.head, model.bias, model.calibration = self.head, self.bias, self.calibration
-        return model
+        return model, epochs

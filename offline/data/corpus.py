@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...common.errors import InputError
 from ...model.data.graph import Graph, Rows
@@ -11,6 +12,7 @@ from ...model.data.ragged import Ragged
 from ...store.bundle.items import Attribute, Listing, Origin
 from ..read import Dataset
 from ..read.parsed import Friendships, Interactions, ItemTable, numbered
+from .future_times import corrected_times
 from .knowledge import build_knowledge
 
 
@@ -27,13 +29,16 @@ class Corpus:
     items_read: float | None
     graph: Graph
     """Holds every row of the training files."""
+    logged_times: NDArray[np.float64]
+    """[rows]: the times as they were read. The graph's can differ, and depend on the clock."""
     validation: Rows | None
     """The rows of `--valid`."""
     positive_rating: float | None
     erased_at: dict[str, float]
 
 
-def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Corpus:
+def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:
+    """No row of the graph is later than `now`, a Unix time."""
     """`valid` holds the validation rows, if given. Entities beyond `reach` hops are dropped."""
     log = dataset.interactions
     if not log.positive.any():
@@ -50,7 +55,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
         raise InputError("there is only one item, so nothing to rank; list the others with --items")
     user_numbers, item_numbers = numbered(users), numbered(items)
     knowledge = build_knowledge(item_numbers, dataset.triples, dataset.catalogue, reach)
-    rows = _rows(log, user_numbers, item_numbers)
+    rows = _rows(replace(log, time=corrected_times(log, now)), user_numbers, item_numbers)
     graph = Graph(len(users), len(items), rows, knowledge.links, knowledge.relations)
     if dataset.social:
         graph = replace(graph, friends=_friends(dataset.social, user_numbers))
@@ -63,6 +68,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int) -> Co
         listing=_listing(items, logged, dataset.catalogue, knowledge.unchanged),
         items_read=dataset.catalogue.unchanged.read_at if dataset.catalogue else None,
         graph=graph,
+        logged_times=log.time,
         validation=_rows(valid, user_numbers, item_numbers) if valid else None,
         positive_rating=log.positive_rating,
         erased_at=log.erased_at,

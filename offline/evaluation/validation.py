@@ -22,6 +22,7 @@ DEPTH = 20
 _MAX_RANKED_USERS = 2000
 _MAX_RERANKED_USERS = 500
 _MAX_SCORED_ROWS = 50_000
+_MAX_MATCHED_PAIRS = 10_000
 _MAX_RANKED_EACH_EPOCH = 10_000
 
 
@@ -95,6 +96,23 @@ class Validation:
             lists[row, : len(unseen)] = unseen
         scale, offset = self.calibrate_popularity(popularity)
         return self._result(lists, scale * popularity[self.rows.items] + offset)
+
+    @torch.no_grad()
+    def carry_calibration(self, validated: AnyModel, refitted: AnyModel) -> None:
+        """Calibrate a refitted model to score like the validated one on pairs that neither saw.
+
+        The held-out rows themselves would mislead, since the refitted model has learned them.
+        """
+        graph, rows = refitted.graph, self.rows[:_MAX_MATCHED_PAIRS]
+        # The rows are shuffled, so this pairs each user with a typical item at random.
+        users, items = rows.users, np.roll(rows.items, 1)
+        kept = (self.graph.clicks()[items] > 0) & (graph.likes.lengths[users] > 0)
+        kept &= ~graph.seen.contains(users, items)
+        after, before = (
+            Predictor(model, graph).logits(users[kept], items[kept])
+            for model in (refitted, validated)
+        )
+        refitted.calibration.match(after, before)
 
     def calibrate_popularity(self, popularity: NDArray[np.floating]) -> tuple[float, float]:
         """Fit the scale and offset that turn popularity, [items], into a click logit."""

@@ -35,6 +35,8 @@ class Interactions:
     """The row held a rating, so the user knows the item even if it is not positive."""
     time: NDArray[np.float64]
     """Unix seconds, NaN where the row has none."""
+    exported: NDArray[np.bool_]
+    """The row comes from an event export, so the store's clock vouches for its time."""
     positive_rating: float | None = None
     erased_at: dict[str, float] = field(default_factory=dict[str, float])
     """When each erased user was last erased. Their earlier rows are already left out."""

@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 import zipfile
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -16,7 +16,7 @@ import torch
 
 from ...common.files import draft_of, drafted
 from ...model.base import AnyModel
-from ...model.data.graph import Rows
+from ..data.corpus import Corpus
 from ..progress import Progress
 
 # Saving may take a fortieth of the time, and a run shorter than this is not worth resuming.
@@ -24,12 +24,13 @@ _MIN_SECONDS_BETWEEN = 2.0
 _WORK_PER_SAVE = 40
 
 
-def fingerprint(model: AnyModel, held_out: Rows) -> str:
-    """A hash that is equal for two runs that would train the same model."""
-    graph = model.graph
+def fingerprint(model: AnyModel, corpus: Corpus) -> str:
+    """A hash of a run's inputs and settings, which does not depend on when the run starts."""
+    graph = corpus.graph
     run = version("kni"), type(model), model.settings, graph.users, graph.items
     digest = hashlib.sha256(repr(run).encode())
-    for part in (graph.rows, held_out, graph.links, graph.friends):
+    rows = replace(graph.rows, times=corpus.logged_times)
+    for part in (rows, corpus.validation, graph.links, graph.friends):
         for field in fields(part) if part is not None else ():
             digest.update(np.ascontiguousarray(getattr(part, field.name)).data)
     return digest.hexdigest()
@@ -38,9 +39,9 @@ def fingerprint(model: AnyModel, held_out: Rows) -> str:
 class Checkpoint:
     """A file beside the output folder. Only a run with the same data and settings uses it."""
 
-    def __init__(self, bundle: Path, model: AnyModel, held_out: Rows) -> None:
+    def __init__(self, bundle: Path, model: AnyModel, corpus: Corpus) -> None:
         self._path = _path_beside(bundle)
-        self._run = model, held_out
+        self._run = model, corpus
         self._due = time.monotonic() + _MIN_SECONDS_BETWEEN
 
     @cached_property

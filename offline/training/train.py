@@ -88,7 +88,7 @@ def train_on_split(
     trained = _train(corpus, config, context, progress, out, deadline)
     if simpler := config.settings.fallback(corpus.graph):
         progress.say(f"Training again with {simpler}, to keep whichever validates better.")
-        config = TrainConfig(config.model, config.settings.model_copy(update=simpler), {})
+        config = TrainConfig.of(config.model, {**config.given, **simpler})
         other = _train(corpus, config, context, progress, None, deadline)
         if context.broadcast((other.metric or 0) >= (trained.metric or 0)):
             return other
@@ -98,17 +98,17 @@ def train_on_split(
 def refit(
     corpus: Corpus, trained: Trained, context: DistributedContext, progress: Progress
 ) -> Trained:
-    """Train again on all rows, for as many epochs as validation chose."""
+    """Train on all rows, so that the model also learns from those that were held out."""
     graph, model = corpus.graph, trained.model
     held_out = 1 - len(model.graph.rows) / len(graph.rows)
     # With times the held-out rows are the latest, and hold the items that are trending now.
-    if held_out <= (0 if graph.timed else _NEGLIGIBLE_SHARE) or trained.config.model != "kni":
+    if held_out <= (0 if graph.timed else _NEGLIGIBLE_SHARE):
         return trained
-    # It starts afresh, because an item that missed the early epochs never catches up.
     torch.manual_seed(model.settings.seed)
-    model = model.restarted(graph)
+    model, epochs = model.for_refit(graph, trained.curve.best + 1)
     context.synchronise(model)
-    fit(model, trained.curve.best + 1, None, context, progress)
+    fit(model, epochs, None, context, progress)
+    trained.validation.carry_calibration(trained.model, model)
     return replace(trained, model=model)
 
 
@@ -127,10 +127,10 @@ def _train(
     torch.manual_seed(seed)
     model = MODELS[config.model](graph, config.settings).to(context.device)
     if not context.is_single:
-        context.require_same(fingerprint(model, held_out))
+        context.require_same(fingerprint(model, corpus))
     context.synchronise(model)
     validation = Validation(graph, held_out, seed, two_stages=model.reranker is not None)
-    checkpoint = Checkpoint(out, model, held_out) if out and context.is_main else None
+    checkpoint = Checkpoint(out, model, corpus) if out and context.is_main else None
     curve = fit(model, model.settings.epochs, validation, context, progress, checkpoint, deadline)
     model.adapt(held_out)
     with torch.no_grad():

@@ -62,7 +62,7 @@ def tune(
             best, best_metric = trained, metric
         del trained  # This keeps a third model out of memory during the next trial.
 
-    if best.config is config:
+    if best_metric == default_metric:
         progress.say("No trial beat the defaults, so they were kept.")
     else:
         progress.say(

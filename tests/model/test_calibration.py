@@ -3,7 +3,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from kni.model.calibration import Calibration
 
@@ -20,6 +20,16 @@ def test_it_recovers_the_probabilities_behind_the_clicks():
     calibration = Calibration()
     calibration.fit(scores, degrees, rng.random(50_000) < truth)
     assert calibrated(calibration, scores, degrees) == pytest.approx(truth, abs=0.03)
+
+
+def test_matching_undoes_a_drift_in_the_raw_scores():
+    rng = np.random.default_rng(0)
+    scores, degrees = rng.normal(size=2000), np.full(2000, 30)
+    calibration = Calibration()
+    calibration.fit(scores, degrees, rng.random(2000) < expit(2 * scores - 1))
+    before, drifted = calibrated(calibration, scores, degrees), 1.5 * scores + 0.7
+    calibration.match(logit(calibrated(calibration, drifted, degrees)), logit(before))
+    assert calibrated(calibration, drifted, degrees) == pytest.approx(before, abs=1e-4)
 
 
 @given(st.lists(st.tuples(st.floats(-20, 20), st.integers(1, 5000), st.booleans()), max_size=30))

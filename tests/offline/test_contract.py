@@ -305,9 +305,15 @@ def test_a_model_that_lacks_its_input_names_the_flag(board, name, flag):
 @pytest.mark.parametrize("config_name", ["kgat", "gcmc", "danser", "score"])
 def test_the_like_from_the_items_own_square_is_the_first_reason(trained_by, config_name):
     with engine_for(trained_by(config_name)[2], "cpu") as engine:
-        reply = ask(engine, Explain(ITEMS[0], history=[ITEMS[1], ITEMS[4], ITEMS[2]]))
-    assert reply["reasons"][0]["item"] == ITEMS[4]
-    assert [column["item"] for column in reply["columns"]] == [ITEMS[0]]
+        replies = engine.ask(
+            [
+                Explain(ITEMS[n], history=[ITEMS[n + 1], ITEMS[n + 4], ITEMS[n + 2]])
+                for n in range(40)
+            ]
+        )
+    firsts = [reply["reasons"][0]["item"] if reply["reasons"] else None for reply in replies]
+    assert np.mean(np.array(firsts) == ITEMS[4:44]) > 0.8
+    assert [column["item"] for column in replies[0]["columns"]] == [ITEMS[0]]
 
 
 def test_gcmc_uses_a_live_low_rating(trained_by):

@@ -59,7 +59,8 @@ def append_events(space: Workspace, file: int) -> None:
     """Appends one export's remaining events to the table `interactions`."""
     space.run(f"""
         INSERT INTO interactions BY NAME
-        SELECT user, item, label = 1 AS label, rating, timestamp AS time, dropped
+        SELECT user, item, label = 1 AS label, rating, timestamp AS time, dropped,
+            true AS exported
         FROM exported WHERE file = {file} AND type = 'event' AND {KEPT}
     """)
 

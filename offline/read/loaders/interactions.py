@@ -46,7 +46,7 @@ def load_interactions(
     if repeats := export_file.drop_repeats(space):
         space.notes.append(f"Skipped {counted(repeats, 'event')} that the exports repeat")
 
-    types = {"user": "VARCHAR", "item": "VARCHAR", "label": "BOOLEAN"}
+    types = {"user": "VARCHAR", "item": "VARCHAR", "label": "BOOLEAN", "exported": "BOOLEAN"}
     create_table(space, "interactions", types | {"rating": "DOUBLE", "time": "DOUBLE"})
     logs: dict[str, Loaded] = {}
     for file, table in enumerate(tables):
@@ -85,11 +85,11 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
     query = f"""
         SELECT user, item, rowid AS position, rating IS NOT NULL AS rated,
             coalesce(label, rating >= '{threshold or 0}'::DOUBLE) AS positive,
-            coalesce(time, 'NaN') AS time
+            coalesce(time, 'NaN') AS time, coalesce(exported, false) AS exported
         FROM interactions WHERE {KEPT}
     """
-    (user, item), (position, positive, rated, time) = space.fetch(
-        query, ["user", "item"], ["position", "positive", "rated", "time"]
+    (user, item), (position, positive, rated, time, exported) = space.fetch(
+        query, ["user", "item"], ["position", "positive", "rated", "time", "exported"]
     )
     space.run(
         "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
@@ -101,6 +101,7 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
         positive=positive[order],
         rated=rated[order],
         time=time[order],
+        exported=exported[order],
         positive_rating=threshold,
         erased_at=erasures,
     )

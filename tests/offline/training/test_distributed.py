@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
 from kni.model.registry import MODELS
 from kni.store.bundle.folder import Bundle
 from support.processes import environment, free_port
-from support.training import write_csv
+from support.training import read_csv, write_csv
 
 # Each process notes what came of several runs, since starting the processes is most of the cost.
 WORKER = """
@@ -89,6 +90,17 @@ def ranks(shop, tmp_path_factory):
     write_csv(folder / "social.csv", "user,friend", [(f"u{n}", f"u{n + 1}") for n in range(1, 600)])
     said = torchrun(folder / "worker.py", shop.clicks, shop.items, folder)
     return *(json.loads((folder / f"{rank}.json").read_text()) for rank in (0, 1)), said
+
+
+def test_processes_agree_on_a_log_whose_clock_runs_ahead(shop, tmp_path):
+    clicks = read_csv(shop.clicks)
+    ahead = time.time() + 8 * 3600 - int(clicks[-1]["timestamp"])
+    rows = [(row["user"], row["item"], int(int(row["timestamp"]) + ahead)) for row in clicks]
+    log = write_csv(tmp_path / "log.csv", "user,item,timestamp", rows)
+    said = torchrun("-m", "kni", "train", log, "--dim", 8, "--epochs", 1, "--out", tmp_path / "b")
+    assert said.count("dated in the future") == 1
+    manifest = Bundle.open(tmp_path / "b").manifest
+    assert manifest.serving.trained_until <= manifest.created.timestamp()
 
 
 def test_two_processes_train_as_good_a_model_as_one(shop, shop_bundle, tmp_path):

@@ -4,6 +4,7 @@ import itertools
 import tomllib
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from kni.model.registry import MODELS
@@ -23,8 +24,8 @@ def tuned(shop, tmp_path, monkeypatch, capsys):
     for module in (fit, tune):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(readings)))
 
-    def run(model, given, minutes, log=shop.clicks):
-        inputs, config = Inputs([str(log)]), TrainConfig.of(model, given)
+    def run(model, given, minutes, log=shop.clicks, social=None):
+        inputs, config = Inputs([str(log)], social=social), TrainConfig.of(model, given)
         bundle = run_training(inputs, config, tmp_path / "tuned", "cpu", tune_minutes=minutes)
         return bundle, capsys.readouterr().err.splitlines()
 
@@ -33,6 +34,16 @@ def tuned(shop, tmp_path, monkeypatch, capsys):
 
 def trials(lines):
     return [line for line in lines if line.startswith("Trial ")]
+
+
+def printed_config(lines):
+    return tomllib.loads("\n".join(x for x in lines if " = " in x and x not in trials(lines)))
+
+
+@pytest.fixture
+def random_friends(tmp_path):
+    pairs = np.char.add("u", np.random.default_rng(0).integers(1, 601, (6000, 2)).astype(str))
+    return str(write_csv(tmp_path / "social.csv", "user,friend", pairs))
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -54,10 +65,29 @@ def test_it_keeps_the_best_trial_and_prints_settings_that_repeat_it(tuned, shop,
     assert bundle.manifest.metrics["model"]["auc"] == pytest.approx(max(others), abs=1e-4)
     assert max(others) > first
 
-    chosen = tomllib.loads("\n".join(x for x in lines if " = " in x and x not in trials(lines)))
+    chosen = printed_config(lines)
     assert POOR_DEFAULTS.items() <= chosen.items()
     again = train(tmp_path / "again", shop.clicks, **chosen)
     assert again.manifest.checksums == bundle.manifest.checksums
+
+
+def test_the_printed_settings_repeat_a_trial_that_won_without_friends(
+    tuned, shop, random_friends, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(MODELS["kni"].Settings, "search_space", {"epochs": (3, 4)})
+    given = {"dim": 16, "learning_rate": 3.0, "tolerance": 0.9}
+    bundle, lines = tuned("kni", given, 36, social=random_friends)
+    chosen = printed_config(lines)
+    assert chosen.pop("epochs") in (3, 4)
+    assert chosen == {"model": "kni", **given, "friends": False}
+    again = train(tmp_path / "again", shop.clicks, social=random_friends, **printed_config(lines))
+    assert again.manifest.checksums == bundle.manifest.checksums
+
+
+def test_dropping_the_friends_is_not_reported_as_a_gain_from_tuning(tuned, random_friends):
+    bundle, lines = tuned("kni", {"dim": 16, "epochs": 1}, 1, social=random_friends)
+    assert bundle.manifest.settings["friends"] is False
+    assert "No trial beat the defaults, so they were kept." in lines
 
 
 def test_given_settings_stay_fixed_and_a_late_trial_is_given_up(tuned):
