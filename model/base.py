@@ -121,7 +121,7 @@ class UserEncoding(NamedTuple):
     offset: Tensor
 
 
-class Query(NamedTuple):
+class QueryOutput(NamedTuple):
     """The output of a head that is not a weighted sum of the neighbours."""
 
     query: Tensor
@@ -129,13 +129,13 @@ class Query(NamedTuple):
     offset: Tensor
 
 
-class Logit(NamedTuple):
+class RerankerOutput(NamedTuple):
     """The output of a reranker that is not a sum over pairs of neighbours."""
 
     logit: Tensor
 
 
-class Reranked(NamedTuple):
+class PairwiseOutput(NamedTuple):
     logit: Tensor
     contributions: Tensor
     """[pairs, 1 + slots, item slots]: the terms of the logit. Row 0 is the user's embedding."""
@@ -145,7 +145,7 @@ _Settings = TypeVar("_Settings", bound=ModelSettings)
 
 
 class Model(nn.Module, ABC, Generic[_Settings]):
-    """`head` returns a UserEncoding or a Query, and `reranker` returns Reranked or a Logit.
+    """`head` returns a UserEncoding or a QueryOutput. `reranker` returns one of the other outputs.
 
     The parameters of each one's `forward` name its inputs, from `common.head_inputs.INPUTS`. With
     a reranker, the head only picks the candidates.

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .base import Query, Shard, Tables
+from .base import QueryOutput, Shard, Tables
 from .calibration import Calibration
 from .data.graph import Graph
 from .data.ragged import Ragged
@@ -61,12 +61,14 @@ class UserConvolution(nn.Module):
         self.convolution = Convolution(dim, len(ends) + 1)
         self.calibration = Calibration()
 
-    def forward(self, neighbours: Tensor, mask: Tensor, ages: Tensor, degree: Tensor) -> Query:
+    def forward(
+        self, neighbours: Tensor, mask: Tensor, ages: Tensor, degree: Tensor
+    ) -> QueryOutput:
         inside = (ages[:, None] > self.ends[:-1, None]) & (ages[:, None] <= self.ends[1:, None])
         types = torch.stack([mask.relu(), (-mask).relu()], dim=1)
         edges = (inside.float()[:, :, None] * types[:, None]).flatten(1, 2)
         query = self.convolution(edges @ neighbours, edges.sum(dim=2))
-        return Query(query, *self.calibration(degree))
+        return QueryOutput(query, *self.calibration(degree))
 
 
 class Gcmc(EmbeddingModel[GcmcSettings]):

@@ -67,8 +67,8 @@ def exported_changes(
             if change.attributes:
                 said = {name: file.values(change.item, name) for name in change.attributes}
                 # Values outside the file's columns come from a knowledge graph.
-                own = {name: v for name, v in said.items() if name in file.columns or not v}
-                line["file_attributes"] = own
+                in_file = {name: v for name, v in said.items() if name in file.columns or not v}
+                line["file_attributes"] = in_file
         yield line
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..base import Logit
+from ..base import RerankerOutput
 from ..calibration import Calibration
 from ..embedding_model import padding_mask
 from ..nn.pooling import masked_softmax
@@ -113,7 +113,7 @@ class DanserReranker(nn.Module):
         mask: Tensor,
         degree: Tensor,
         item_neighbours: Tensor,
-    ) -> Logit:
+    ) -> RerankerOutput:
         dim, row = self._dim, item_neighbours[:, 0]
         padding, anything = (1 - mask.unsqueeze(2)) * _FAR, mask.amax(dim=1, keepdim=True)
         highest = anything * (neighbours - padding).amax(dim=1)
@@ -123,7 +123,7 @@ class DanserReranker(nn.Module):
         user = Circle.unpacked(live, 1 + self._friends, dim)
         item = Circle.unpacked(row[:, :-1], 1 + self._related, dim)
         scale, offset = self.calibration(degree)
-        return Logit(scale * (self.attention(user, item) + row[:, -1]) + offset)
+        return RerankerOutput(scale * (self.attention(user, item) + row[:, -1]) + offset)
 
 
 def _identity(dim: int) -> nn.Linear:

@@ -50,7 +50,7 @@ class Aggregator(nn.Module):
 
 
 class AttentiveQuery(NamedTuple):
-    """A Query with π(u, likes, i) for each neighbour, from which explanations trace paths."""
+    """A QueryOutput with π(u, likes, i) for each neighbour, from which explanations trace paths."""
 
     query: Tensor
     attention: Tensor

@@ -13,7 +13,7 @@ from ..base import Tables
 from ..data.graph import Graph, Rows
 from ..nn.optimizers import minimise
 from ..nn.sparse import matrix, normalize, row_numbers, weighted_sums
-from .bias import Counts, ItemBias
+from .bias import BiasInputs, ItemBias
 from .forecast import Forecast, fit_forecast
 from .head import KniHead
 from .objective import stratified_draws
@@ -33,7 +33,7 @@ class Adaptation:
     def __init__(self, graph: Graph, tables: Tables, head: KniHead, bias: ItemBias) -> None:
         self._graph, self._head, self._bias = graph, head, bias
         self._history, self._vectors = tables.history_vectors.float(), tables.vectors
-        self._counts = Counts(graph, self._vectors.device)
+        self._counts = BiasInputs(graph, self._vectors.device)
 
     def fit(self, held_out: Rows, rng: np.random.Generator) -> None:
         graph, head, bias = self._graph, self._head, self._bias

@@ -20,7 +20,7 @@ _HALF_LIFE_STEPS = (1, 3, 10, 50)
 _HALF_LIFE_FREEDOM = 0.15
 
 
-class Counts:
+class BiasInputs:
     """What the bias is computed from, for one graph."""
 
     def __init__(self, graph: Graph, device: torch.device) -> None:
@@ -62,7 +62,7 @@ class ItemBias(nn.Module):
         self.count_weights[:2] = weight * forecast.count_weights
         self.trend_weights.copy_(torch.tensor([weight - 1, 0, math.log(forecast.floor)]))
 
-    def static(self, counts: Counts) -> Tensor:
+    def static(self, counts: BiasInputs) -> Tensor:
         """[items]: the part that a release keeps fixed."""
         usual = 0.0 if self._timed else POPULARITY_WEIGHT
         return counts.features @ self.count_weights + usual * counts.features[:, 0]
@@ -71,7 +71,7 @@ class ItemBias(nn.Module):
         """The part that the service keeps up to date."""
         return Trend(*(float(part) for part in self._trend())) if self._timed else Trend()
 
-    def forward(self, counts: Counts) -> Tensor:
+    def forward(self, counts: BiasInputs) -> Tensor:
         """[items]: the sum of both parts, with gradients."""
         static = self.static(counts)
         if not self._timed:

@@ -21,7 +21,7 @@ _HORIZON = 0.1
 """Both are shares of the likes, in order of time."""
 
 _LOG2_HALF_LIVES = np.arange(-9.0, 2.0)
-"""These are shares of the log's duration. Counts for half-lives in between are interpolated."""
+"""These are shares of the log's duration. BiasInputs for half-lives in between are interpolated."""
 _USUAL_LOG2_HALF_LIFE = -4
 _ALWAYS_SAMPLED = 3000
 _MAX_EVIDENCE = 300

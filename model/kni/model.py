@@ -11,7 +11,7 @@ from ..base import Model, Shard, Tables
 from ..data.graph import Graph, Rows
 from ..nn.optimizers import RowAdagrad
 from .adaptation import Adaptation
-from .bias import Counts, ItemBias
+from .bias import BiasInputs, ItemBias
 from .encoder import ItemEncoder
 from .head import KniHead
 from .objective import Objective
@@ -53,7 +53,7 @@ class Kni(Model[KniSettings]):
         return Tables(
             vectors=vectors,
             history_vectors=history,
-            bias=self.bias.static(Counts(graph, self.device)),
+            bias=self.bias.static(BiasInputs(graph, self.device)),
             trend=self.bias.trend(),
             describe=lambda: (self.encoder.nodes().detach(), self.encoder.neighbours(vectors)),
         )

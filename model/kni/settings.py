@@ -36,7 +36,7 @@ class KniSettings(ModelSettings):
         """These settings, with the three that follow the data filled in unless they were given."""
         likes = len(graph.likes.members)
         by_data = {
-            # Width pays where there is data to fill it, and costs most on large catalogues.
+            # Wider embeddings help only with enough likes, and are costly on large catalogues.
             "dim": 256 if likes >= 100_000 >= graph.items else 128,
             # More data supports a sharper softmax.
             "temperature": float(np.clip(0.18 * (likes / 1e5) ** -0.17, 0.1, 0.35)),

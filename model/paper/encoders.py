@@ -1,7 +1,7 @@
 """Graph layers (the paper's Eq. 15-20).
 
 Each maps nodes [n, dim], their neighbours [n, slots, dim] and a mask [n, slots] to new embeddings.
-A node is one of its node neighbours.
+A node counts as one of its own neighbours.
 """
 
 from typing import Literal

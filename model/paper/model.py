@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..base import Reranked, Shard, Tables, UserEncoding
+from ..base import PairwiseOutput, Shard, Tables, UserEncoding
 from ..calibration import Calibration
 from ..data.graph import Graph
 from ..data.ragged import Ragged
@@ -198,12 +198,12 @@ class PairwiseHead(nn.Module):
         degree: Tensor,
         item_neighbours: Tensor,
         item_mask: Tensor,
-    ) -> Reranked:
+    ) -> PairwiseOutput:
         users, mask = with_user(user_embedding, neighbours, mask)
         weights, products = self.terms(users, mask, item_neighbours, item_mask)
         scale, offset = self.calibration(degree)
         contributions = scale[:, None, None] * weights * products
-        return Reranked(contributions.sum(dim=(1, 2)) + offset, contributions)
+        return PairwiseOutput(contributions.sum(dim=(1, 2)) + offset, contributions)
 
     def terms(
         self, users: Tensor, mask: Tensor, items: Tensor, item_mask: Tensor

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..base import Logit
+from ..base import RerankerOutput
 from ..calibration import Calibration
 from ..embedding_model import padding_mask
 from ..nn.pooling import masked_softmax
@@ -96,7 +96,7 @@ class ScoreReranker(nn.Module):
         mask: Tensor,
         degree: Tensor,
         item_neighbours: Tensor,
-    ) -> Logit:
+    ) -> RerankerOutput:
         slices, size, dim = self._shape
         slots = slices * size
         latest = (neighbours * mask.unsqueeze(2))[:, :slots]
@@ -107,4 +107,4 @@ class ScoreReranker(nn.Module):
         u = self.retriever(user_embedding, neighbours, mask, degree).query
         raw = self.sequence(Side(u, latest.permute(0, 3, 1, 2, 4)), item) + row[:, dim]
         scale, offset = self.calibration(degree)
-        return Logit(scale * raw + offset)
+        return RerankerOutput(scale * raw + offset)

@@ -30,7 +30,7 @@ class Summary:
     def warnings(self) -> list[str]:
         if not self.metrics:
             return ["There were too few rows to validate on, so this model is unmeasured."]
-        metric = self.manifest.judged_by
+        metric = self.manifest.main_metric
         values = {name: found.get(metric, 0) for name, found in self.manifest.metrics.items()}
         return [
             f"The model lost: {name} ranked the held-out rows better ({metric})."

@@ -47,7 +47,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         },
         settings=model.settings.model_dump(),
         metrics={name: result.metrics for name, result in trained.results.items()},
-        judged_by=graph.main_metric,
+        main_metric=graph.main_metric,
         serving=_serving(corpus, predictor, trained.popular),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),

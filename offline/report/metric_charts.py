@@ -18,7 +18,10 @@ _ACTIVITY_GROUPS = 5
 
 
 def learning_charts(curve: Curve, stops_on: str) -> Iterator[Chart]:
-    steering = "The metric that early stopping follows, before the final fit to held-out rows."
+    steering = (
+        "The metric that early stopping follows, before the final fit to held-out rows. "
+        "The latest epoch within the tolerance of the best is kept."
+    )
     for title, caption, label, values in [
         ("Learning curve", steering, f"validation {stops_on}", curve.metrics),
         ("Training loss", "The mean over each epoch's steps.", "loss", curve.losses),

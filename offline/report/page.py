@@ -37,8 +37,12 @@ def render_report(manifest: Manifest, trained: Trained, predictor: Predictor) ->
         counts=_terms({name: f"{count:,}" for name, count in manifest.counts.items()}),
         table=_table(summary, validation) if summary.metrics else "",
         charts="\n".join(chart.html() for chart in charts),
-        settings=_terms({k: "auto" if v is None else str(v) for k, v in manifest.settings.items()}),
+        settings=_terms({k: _setting(v) for k, v in manifest.settings.items()}),
     )
+
+
+def _setting(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _each(pattern: str, texts: Iterable[str]) -> str:
@@ -58,7 +62,7 @@ def _table(summary: Summary, validation: Validation) -> str:
         for label, cells in summary.rows.items()
     )
     caption = (
-        f"Lists are evaluated for {len(validation.users):,} users, and scores on "
+        f"Ranking metrics use {len(validation.users):,} users, and click metrics use "
         f"{len(validation.rows):,} rows. "
     )
     if validation.sampled_negatives:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from ...common.errors import InputError
 from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
 from ...store.bundle.items import NO_ATTRIBUTE, Attribute
-from .column import Column, Condition, Range, ValueTable
+from .attribute_index import AttributeIndex, Condition, Range, ValueTable
 
 _NAMES_IN_ERROR = 50
 _ANY_NUMBER = Range(Decimal("-inf"), Decimal("inf"))
@@ -21,7 +21,7 @@ _ANY_NUMBER = Range(Decimal("-inf"), Decimal("inf"))
 class Attributes:
     def __init__(self, attributes: Mapping[str, Attribute]) -> None:
         self.trained = {name: ValueTable(attributes[name]) for name in sorted(attributes)}
-        self._current = {name: Column(table) for name, table in self.trained.items()}
+        self._current = {name: AttributeIndex(table) for name, table in self.trained.items()}
         self.changed_names: frozenset[str] = frozenset()
         """The attributes in which any item may differ from training."""
 
@@ -32,7 +32,7 @@ class Attributes:
         """A copy in which, for each attribute named, some items have other values."""
         columns = dict(self._current)
         for name, values_by_item in changes.items():
-            column = columns.get(name) or Column(ValueTable(NO_ATTRIBUTE))
+            column = columns.get(name) or AttributeIndex(ValueTable(NO_ATTRIBUTE))
             columns[name] = column.replaced(values_by_item)
         changed = copy.copy(self)
         changed._current = {name: columns[name] for name in sorted(columns)}
@@ -49,9 +49,9 @@ class Attributes:
                 continue
             table = self.trained.get(name) or ValueTable(NO_ATTRIBUTE)
             trained = table.attribute
-            own = {trained.values[code]: [code] for code in trained.codes_of(item)}
+            trained_codes = {trained.values[code]: [code] for code in trained.codes_of(item)}
             for value in values:
-                codes = own.get(value) or table.graph_codes.get(canonical(value))
+                codes = trained_codes.get(value) or table.graph_codes.get(canonical(value))
                 yield name, value, int(trained.nodes[codes[0]]) if codes else -1
 
     def matching(self, filters: Sequence[str], size: int) -> NDArray[np.bool_]:
@@ -82,7 +82,7 @@ class Attributes:
         )
 
 
-def _conditions(column: Column, name: str, text: str, size: int) -> list[Condition]:
+def _conditions(column: AttributeIndex, name: str, text: str, size: int) -> list[Condition]:
     """What the text after a filter's colon asks for. A value that some item has is always valid."""
 
     def count(*conditions: Condition) -> int:

@@ -125,7 +125,7 @@ class Vectors(RowTable):
     def products(
         self, positions: NDArray[np.integer], projected: NDArray[np.float32], rows: NDArray[np.intp]
     ) -> NDArray[np.float32]:
-        """The inner product of each item with its row of `projected`. The others are [pairs]."""
+        """The inner product of each item in `positions` [pairs] with its `projected[rows]`."""
         products = np.empty(len(positions), np.float32)
         for start in range(0, len(positions), _ROWS_PER_STEP):
             part = slice(start, start + _ROWS_PER_STEP)

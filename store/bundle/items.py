@@ -175,6 +175,6 @@ def _save_attributes(attributes: dict[str, Attribute], file: BinaryIO) -> dict[s
 
 def _load_attributes(values: dict[str, list[str]], file: BinaryIO) -> dict[str, Attribute]:
     return {
-        name: Attribute(own, np.load(file), np.load(file), np.load(file))
-        for name, own in values.items()
+        name: Attribute(texts, np.load(file), np.load(file), np.load(file))
+        for name, texts in values.items()
     }

@@ -54,7 +54,7 @@ class Indexing(BaseModel, frozen=True):
     """The share of the exact top ten that it found at export, over a sample of users."""
 
 
-class Manifest(BaseModel, frozen=True):
+class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     format: int = BUNDLE_FORMAT
     created: datetime
     model: str
@@ -66,7 +66,7 @@ class Manifest(BaseModel, frozen=True):
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]
     """Metrics on the validation rows, for the model and for each baseline."""
-    judged_by: str
+    main_metric: Annotated[str, Field(alias="judged_by")]
     """The metric that says whether the model beat a baseline."""
     serving: ServingConfig
     head: Head
@@ -80,7 +80,7 @@ class Manifest(BaseModel, frozen=True):
     def lost_to_popularity(self) -> bool:
         """Whether plain popularity ranked the validation rows better than the model did."""
         model, popular = (self.metrics.get(name, {}) for name in ("model", "popularity"))
-        return model.get(self.judged_by, 0.0) < popular.get(self.judged_by, 0.0)
+        return model.get(self.main_metric, 0.0) < popular.get(self.main_metric, 0.0)
 
     @property
     def cutoff(self) -> float:

@@ -41,7 +41,7 @@ class TrainedRecord:
 @dataclass(frozen=True)
 class UserSide:
     ids: list[str]
-    """Sorted."""
+    """The user ids, in sorted order."""
     starts: NDArray[np.int64]
     entries: NDArray[Any]
     """Each user's whole seen list as TRAINED_ENTRY, latest first."""

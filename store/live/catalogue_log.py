@@ -50,7 +50,9 @@ class CatalogueLog:
                 changes, version = self.stream(version)
                 for change in changes:
                     newer[change.item] = followed_by(newer.get(change.item, []), change)
-                entries = _entries(c for own in page for c in (*own, *newer.get(own[0].item, ())))
+                entries = _entries(
+                    c for merged in page for c in (*merged, *newer.get(merged[0].item, ()))
+                )
                 if appended := self._log.append_at(version, *entries):
                     version = appended
                     break
@@ -65,7 +67,7 @@ def _changes(entries: Iterable[Any]) -> Iterator[ItemChange]:
 
 
 def _merged(entries: Iterable[Any]) -> Iterator[list[dict[str, Any]]]:
-    return _entries(change for own in _by_item(_changes(entries)) for change in own)
+    return _entries(change for merged in _by_item(_changes(entries)) for change in merged)
 
 
 def _by_item(changes: Iterable[ItemChange]) -> Iterator[list[ItemChange]]:
@@ -76,15 +78,17 @@ def _by_item(changes: Iterable[ItemChange]) -> Iterator[list[ItemChange]]:
     with closing(sqlite3.connect("", check_same_thread=False)) as db:
         db.execute("CREATE TABLE merged (item TEXT UNIQUE, changes BLOB)")
         for page in paged(changes, _CHANGES_PER_ENTRY):
-            own: dict[str, list[ItemChange]] = {change.item: [] for change in page}
-            known = f"SELECT item, changes FROM merged WHERE item IN ({','.join('?' * len(own))})"
-            own |= {item: _unpack(value) for item, value in db.execute(known, list(own))}
+            merged: dict[str, list[ItemChange]] = {change.item: [] for change in page}
+            known = (
+                f"SELECT item, changes FROM merged WHERE item IN ({','.join('?' * len(merged))})"
+            )
+            merged |= {item: _unpack(value) for item, value in db.execute(known, list(merged))}
             for change in page:
-                own[change.item] = followed_by(own[change.item], change)
+                merged[change.item] = followed_by(merged[change.item], change)
             db.execute(
-                f"INSERT INTO merged VALUES {','.join(['(?, ?)'] * len(own))} "
+                f"INSERT INTO merged VALUES {','.join(['(?, ?)'] * len(merged))} "
                 "ON CONFLICT (item) DO UPDATE SET changes = excluded.changes",
-                [cell for item, merged in own.items() for cell in (item, _pack(merged))],
+                [cell for item, kept in merged.items() for cell in (item, _pack(kept))],
             )
         for (value,) in db.execute("SELECT changes FROM merged ORDER BY rowid"):
             yield _unpack(value)

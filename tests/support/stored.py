@@ -33,7 +33,7 @@ def with_manifest(bundle, folder, **fields):
 
 
 def losing_to_popularity(bundle, folder):
-    metric = bundle.manifest.judged_by
+    metric = bundle.manifest.main_metric
     metrics = {"model": {metric: 0.1}, "popularity": {metric: 0.2}}
     return with_manifest(bundle, folder, metrics=metrics)
 

@@ -25,7 +25,7 @@ def test_it_learns_from_impressions_and_keeps_their_click_rate(tmp_path):
     assert scores[:, 0].mean() < scores[:, 1:].mean() * 0.7
     fresh = scores[rng.permutation(users), items]
     assert fresh.mean() == pytest.approx(chances.mean(), rel=0.15)
-    assert bundle.manifest.judged_by == "auc"
+    assert bundle.manifest.main_metric == "auc"
     assert not bundle.manifest.lost_to_popularity
 
 

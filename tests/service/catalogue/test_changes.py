@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kni.service.catalogue import column, vectors
+from kni.service.catalogue import attribute_index as column
+from kni.service.catalogue import vectors
 from kni.service.release import popular_items
 from kni.service.requests import FindItems, Recommend, Similar
 from kni.service.search import exact

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kni.common.errors import InputError
-from kni.service.catalogue import column
+from kni.service.catalogue import attribute_index as column
 from kni.service.catalogue.attributes import Attributes
 from kni.service.requests import Similar
 from kni.store.bundle.items import Attribute

@@ -100,18 +100,18 @@ class ValueTable:
         return inside
 
 
-class Column:
+class AttributeIndex:
     """It is immutable."""
 
     def __init__(self, settled: ValueTable, recent: dict[int, list[str]] | None = None) -> None:
         self._settled, self._recent = settled, recent or {}
         self._filters = Cache(_BYTES_OF_FILTERS)
 
-    def replaced(self, values_by_item: Mapping[int, list[str]]) -> "Column":
+    def replaced(self, values_by_item: Mapping[int, list[str]]) -> "AttributeIndex":
         recent = {**self._recent, **values_by_item}
         if len(recent) > _MAX_RECENT:
-            return Column(self._settled.replaced(recent))
-        return Column(self._settled, recent)
+            return AttributeIndex(self._settled.replaced(recent))
+        return AttributeIndex(self._settled, recent)
 
     def values_of(self, item: int) -> list[str]:
         recent = self._recent.get(item)
