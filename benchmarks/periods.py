@@ -37,7 +37,7 @@ def main() -> None:
             trending = measure_baseline(BASELINES["recent popularity"], folder)
         rows[f"{cut:.0%}"] = [metrics[name] for name in _METRICS for metrics in (ours, trending)]
     rows["mean"] = np.mean(list(rows.values()), axis=0).tolist()
-    print("| Trained on the first | NDCG@10, kni | Trending | Recall@20, kni | Trending |")
+    print("| Trained on the first | NDCG@10, kni | Baseline | Recall@20, kni | Baseline |")
     for label, metrics in rows.items():
         print(f"| {label} | {' | '.join(f'{value:.4f}' for value in metrics)} |")
 

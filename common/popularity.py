@@ -9,17 +9,19 @@ from numpy.typing import NDArray
 _SLOWEST_TRAFFIC = 0.25
 
 
-def traffic_ages(ages: Any, later_likes: Any, seconds_per_like: float) -> NDArray[np.float64]:
-    """The ages of likes by a clock that slows down when traffic does.
+def traffic_ages(times: Any, later_likes: Any, seconds_per_like: float) -> NDArray[np.float64]:
+    """The ages of likes at the time of the last one, by a clock that slows down when traffic does.
 
     By the real clock, three likes after a long silence would outweigh everything before it.
 
     Args:
-        ages: [likes], in real seconds.
-        later_likes: [likes], how many likes came after each.
+        times: [moments], Unix times in ascending order.
+        later_likes: [moments], how many likes came after each.
         seconds_per_like: The usual time from one like to the next.
     """
-    return np.minimum(ages, later_likes * (seconds_per_like / _SLOWEST_TRAFFIC))
+    # From any moment on, only so much time can have passed. Up to that moment, real time counts.
+    latest_now = times + later_likes * (seconds_per_like / _SLOWEST_TRAFFIC)
+    return np.minimum.accumulate(latest_now[::-1])[::-1] - times
 
 
 def decay(ages: Any, half_life: float) -> NDArray[np.float64]:

@@ -12,6 +12,8 @@ NUMERIC_SHARE = 0.8
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
 # In a catalogue, 12e45 is a part number and not another way to write a huge number.
 _CODE = re.compile(r"[-+]?\d+e\d+", re.ASCII)
+# Items files may write a price as $1,200.50, so a change or a filter may too.
+_PRICE = re.compile(r"[$€£¥]?(?P<amount>-?(\d{1,3}(,\d{3})+\.\d+|\d+\.?\d*))[$€£¥]?", re.ASCII)
 _SPACE = re.compile(r"(?<!\d) | (?!\d)")
 _FLAGS = {"true": "1", "false": "0"}
 
@@ -24,6 +26,8 @@ def canonical(value: str) -> str:
     text = " ".join(unicodedata.normalize("NFC", value.casefold()).split())
     if " " in text:
         text = _SPACE.sub("", text)
+    if price := _PRICE.fullmatch(text):
+        text = price["amount"].replace(",", "")
     if not _NUMBER.fullmatch(text) or _CODE.fullmatch(text):
         return _FLAGS.get(text, text)
     digits = f"{Decimal(text):f}"

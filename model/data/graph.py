@@ -70,10 +70,10 @@ class Graph:
         times = self.likes.values
         if not self.timed:
             return np.zeros(len(times))
-        order = times.argsort()
-        later = np.empty(len(times))
-        later[order] = len(times) - np.searchsorted(times[order], times[order], "right")
-        return traffic_ages(times.max() - times, later, self.duration / len(times))
+        order, ages = times.argsort(), np.empty(len(times))
+        later = len(times) - np.searchsorted(times[order], times[order], "right")
+        ages[order] = traffic_ages(times[order], later, self.duration / len(times))
+        return ages
 
     @cached_property
     def seen(self) -> Ragged:

@@ -35,11 +35,15 @@ class Corpus:
     """The rows of `--valid`."""
     positive_rating: float | None
     erased_at: dict[str, float]
+    ends: dict[str, float]
 
 
 def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:
-    """No row of the graph is later than `now`, a Unix time."""
-    """`valid` holds the validation rows, if given. Entities beyond `reach` hops are dropped."""
+    """Number the users, items and entities, and build their graph.
+
+    `valid` holds any validation rows. Entities beyond `reach` hops are dropped, and no row of the
+    graph is later than the Unix time `now`.
+    """
     log = dataset.interactions
     if not log.positive.any():
         raise InputError(
@@ -72,6 +76,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
         validation=_rows(valid, user_numbers, item_numbers) if valid else None,
         positive_rating=log.positive_rating,
         erased_at=log.erased_at,
+        ends=log.ends,
     )
 
 

@@ -39,6 +39,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         model=trained.config.model,
         note=note,
         items_read=corpus.items_read,
+        data_ends=corpus.ends,
         counts={
             "users": graph.users,
             "items": graph.items,

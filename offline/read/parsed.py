@@ -40,6 +40,8 @@ class Interactions:
     positive_rating: float | None = None
     erased_at: dict[str, float] = field(default_factory=dict[str, float])
     """When each erased user was last erased. Their earlier rows are already left out."""
+    ends: dict[str, float] = field(default_factory=dict[str, float])
+    """The latest time that is not in the future, among the `logs` and among exported `events`."""
 
 
 @dataclass(frozen=True)

@@ -65,16 +65,14 @@ def _weights(
     # At a steady rate, the decayed likes add up to the rate times their mean lifetime.
     seconds_per_like = half_life / math.log(2) / trained_total
 
-    times, moments = np.unique(counts["time"], return_inverse=True)
-    likes = (np.bincount(moments, counts["likes"]) * (times > cutoff)).clip(min=0)
-    now = times[likes > 0].max(initial=log_end)
-    later = likes.sum() - likes.cumsum()
-    live = decay(traffic_ages((now - times).clip(min=0), later, seconds_per_like), half_life)
+    # The end of the log is one more moment, whose age is that of the log.
+    times, moments = np.unique(np.append(counts["time"], log_end), return_inverse=True)
+    moments, end = moments[:-1], moments[-1]
+    likes = (np.bincount(moments, counts["likes"], len(times)) * (times > cutoff)).clip(min=0)
+    decayed = decay(traffic_ages(times, likes.sum() - likes.cumsum(), seconds_per_like), half_life)
+    log_weight = max(float(decayed[end]), min(_MIN_TRAINED_WEIGHT / trained_total, 1))
     # Where the half-life is short, even the log's best items have few decayed likes to beat.
-    live *= min(likes.sum() / manifest.serving.min_live_likes, 1)
-
-    log_age = traffic_ages(now - log_end, likes.sum(), seconds_per_like)
-    log_weight = max(float(decay(log_age, half_life)), min(_MIN_TRAINED_WEIGHT / trained_total, 1))
+    live = decayed * min(likes.sum() / manifest.serving.min_live_likes, 1)
     # A row from before the cutoff withdraws a like that is in the training log.
     in_log = log_weight * decay((cutoff - times).clip(min=0), half_life)
     return log_weight, np.where(times > cutoff, live, in_log)[moments] * counts["likes"]

@@ -23,6 +23,7 @@ class LimitedProtocol(HttpToolsProtocol):
     _head_bytes = 0
     """The bytes received of an unfinished request head, chunk header or trailer."""
     _body_bytes = 0
+    _mid_request = False
     _steps = 0
     """This grows whenever the client makes progress, in sending or in reading."""
     _stall_timer: asyncio.TimerHandle
@@ -50,6 +51,10 @@ class LimitedProtocol(HttpToolsProtocol):
         except httptools.HttpParserError:
             self._refuse()
 
+    def on_message_begin(self) -> None:
+        self._mid_request = True
+        super().on_message_begin()
+
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
         self._check_limits()
@@ -65,7 +70,7 @@ class LimitedProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         if self.parser.should_upgrade():
             return
-        self._head_bytes = 0
+        self._head_bytes, self._mid_request = 0, False
         self._steps += 1
         super().on_message_complete()
         if self.cycle.response_complete:
@@ -106,7 +111,8 @@ class LimitedProtocol(HttpToolsProtocol):
     def _check_progress(self, before: tuple[int, ...] | None) -> None:
         unsent = self.transport.get_write_buffer_size()
         now = self._steps, self._body_bytes // _BYTES_PER_STEP, unsent
-        waits_for_client = unsent or not (self.timeout_keep_alive_task or self._answering())
+        idle = self.timeout_keep_alive_task and not self._mid_request
+        waits_for_client = unsent or not (idle or self._answering())
         if waits_for_client and now == before:
             self.transport.abort()
             return

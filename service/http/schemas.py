@@ -1,6 +1,7 @@
 """The schemas of request bodies and query strings, with their size limits."""
 
 import functools
+import math
 import time
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self
@@ -70,6 +71,8 @@ def _as_list(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     """Attribute values are text, spelled as JSON spells them."""
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must be a finite number")
     return _number_as_text(value) if isinstance(value, bool | int | float) else value
 
 

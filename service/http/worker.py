@@ -53,7 +53,7 @@ class Worker:
             if isinstance(reply, InputError):
                 raise InputError(reply.reason, field=f"requests.{number}.{reply.field}")
             if isinstance(reply, KniError):
-                raise reply
+                raise type(reply)(f"requests.{number}: {reply}")
             results.append(reply)
         return [self._counted(reply, f"{token}-{n}") for n, reply in enumerate(results)]
 

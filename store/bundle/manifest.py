@@ -62,6 +62,8 @@ class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
     """A line for people, which the console shows."""
     items_read: float | None = None
     """When training read the items file, if it had one. Version 0.1.0 did not say."""
+    data_ends: dict[str, float] = {}
+    """The latest Unix time in the training `logs` and in the exported `events`, erased or not."""
     counts: dict[str, int]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]

@@ -11,11 +11,12 @@ from ...common.errors import InputError, UnreadableError
 from ..bundle.folder import ITEM_SIDE, Bundle, item_side_files
 from ..bundle.format_1 import array_file
 from ..bundle.items import ItemSide
+from ..bundle.manifest import Manifest
 from .release import Release
 
 _ID_HASHES = f"{ITEM_SIDE}/{array_file('id_hashes')}"
 _MIN_SHARED_ITEMS = 0.5
-# Erasing the user who clicked last moves the end of a log back a little.
+# Deleting an erased user from the log itself may move its end back a little.
 _END_TOLERANCE_SECONDS = 600
 
 
@@ -52,14 +53,26 @@ def _regression(bundle: Bundle, live: Release) -> str | None:
         for name in ("users", "likes")
         if 2 * new.counts[name] <= old.counts[name]
     ]
-    # A log that ran into the future says nothing of where it really ended.
-    end_is_known = old.cutoff == old.serving.trained_until
-    if end_is_known and 0 < new.cutoff < old.cutoff - _END_TOLERANCE_SECONDS:
-        ends = (f"{datetime.fromtimestamp(m.cutoff, UTC):%Y-%m-%d %H:%M} UTC" for m in (new, old))
-        reasons.append("ends on {}, before the live release's {}".format(*ends))
+    new_ends, old_ends = _ends(new), _ends(old)
+    # The logs are compared by themselves too, because one fresh event would hide their end.
+    for kind in sorted(new_ends.keys() & old_ends.keys() & {"all", "logs"}):
+        if new_ends[kind] < old_ends[kind] - _END_TOLERANCE_SECONDS:
+            times = (datetime.fromtimestamp(ends[kind], UTC) for ends in (new_ends, old_ends))
+            ending = (
+                "ends on {:%Y-%m-%d %H:%M} UTC, before the live release's {:%Y-%m-%d %H:%M} UTC"
+            )
+            reasons.append(ending.format(*times))
+            break
     if reasons and _same_catalogue(bundle, live):
         return f"may come from a truncated log: its data {' and '.join(reasons)}"
     return None
+
+
+def _ends(manifest: Manifest) -> dict[str, float]:
+    if manifest.data_ends:
+        return manifest.data_ends | {"all": max(manifest.data_ends.values())}
+    # The cutoff of a log that ran into the future says nothing of where the log really ended.
+    return {"all": manifest.cutoff} if 0 < manifest.cutoff == manifest.serving.trained_until else {}
 
 
 def _same_catalogue(bundle: Bundle, live: Release) -> bool:

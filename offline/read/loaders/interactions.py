@@ -1,6 +1,7 @@
 """Joins logs and exports into one table of interactions, without the rows that were erased."""
 
 from collections.abc import Mapping, Sequence
+from time import time as unix_time
 
 import numpy as np
 
@@ -88,6 +89,13 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
             coalesce(time, 'NaN') AS time, coalesce(exported, false) AS exported
         FROM interactions WHERE {KEPT}
     """
+    # Erased rows count here, or erasing the last user to click would look like a truncated log.
+    ends = space.run(f"""
+        SELECT if(exported, 'events', 'logs'), max(time) FROM (
+            SELECT exported, time FROM interactions
+            UNION ALL SELECT true, timestamp FROM exported WHERE type = 'event'
+        ) WHERE time <= {unix_time()} GROUP BY 1
+    """)
     (user, item), (position, positive, rated, time, exported) = space.fetch(
         query, ["user", "item"], ["position", "positive", "rated", "time", "exported"]
     )
@@ -104,4 +112,5 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
         exported=exported[order],
         positive_rating=threshold,
         erased_at=erasures,
+        ends=dict(ends),
     )

@@ -31,7 +31,7 @@ _PRIVATE_NAME = re.compile(
     f"uid|{_PERSON}({_ID}|{_NAME}|{_CONTACT}|ip|pseudoid)?|{_MAYBE_PERSON}({_ID}|{_CONTACT})"
     f"|(member|client|account|guest|contact){_NAME}|({_TRANSACTION}|tracking){_ID}"
     f"|(billing|shipping|delivery|billto|shipto)({_NAME}|{_CONTACT})|(ordered|bought|purchased)by"
-    "|(first|last|sur)name|emails?(address)?|ip(address)|(tele)?phonenumber"
+    "|(ship|bill|sold|deliver)to|(first|last|sur)name|emails?(address)?|ip(address)|(tele)?phonenumber"
 )
 _DETAIL_NAME = re.compile(
     f"({_TRANSACTION})(date|time|datetime|timestamp|status|total|amount|method|notes?)"

@@ -42,7 +42,15 @@ DETAILS = "person,land,ref,day,n"
 
 
 @pytest.mark.parametrize(
-    "key", ["customer=who", "Kunde=who", "contact", "Order No=ref", "Billing Name=person"]
+    "key",
+    [
+        "customer=who",
+        "Kunde=who",
+        "contact",
+        "Order No=ref",
+        "Billing Name=person",
+        "ship_to=person",
+    ],
 )
 def test_a_file_of_orders_gives_only_what_describes_items(key, orders, read, rows):
     dataset = read(

@@ -157,6 +157,12 @@ def test_stalled_connections_are_closed_and_idle_ones_are_kept(impatient):
             assert read_reply(streams[link])[0] == 200
 
 
+def test_half_a_request_that_came_behind_a_whole_one_is_a_stall_too(impatient):
+    with connect(impatient) as link:
+        link.sendall(HEALTH + b"GET /hea")
+        assert read_until_closed(link).startswith(b"HTTP/1.1 200")
+
+
 def test_a_trickle_does_not_keep_a_connection_open(impatient):
     with connect(impatient) as link:
         link.sendall(post(b"/score", b"", length=100_000))

@@ -132,3 +132,8 @@ def test_generated_requests_find_no_server_error(serve_shop):
                 case.call_and_validate(checks=checks)
 
             call()
+
+
+def test_an_attribute_cannot_be_nan(still):
+    body, headers = b'{"attributes": {"price": NaN}}', {"Content-Type": "application/json"}
+    assert still.http.put("/items/p1", content=body, headers=headers).status_code == 422
