@@ -1,5 +1,6 @@
 import itertools
 import json
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -52,7 +53,7 @@ class Site:
         if items is not None:
             lines = ({"item": item} | fields for item, fields in ({"a0": {}} | items).items())
             (path := self.folder / "items.jsonl").write_text("\n".join(map(json.dumps, lines)))
-        corpus = build_corpus(read_dataset(files, items=path and str(path)), None, 1)
+        corpus = build_corpus(read_dataset(files, items=path and str(path)), None, 1, time.time())
         side, size = ItemSide.load(self.template.path / ITEM_SIDE), len(corpus.items)
         drawn = np.random.default_rng(0).integers(len(CLICKED), size=size)
         per_item = ("vectors", "history_vectors", "bias", "clicks")
