@@ -29,6 +29,8 @@ class Range(NamedTuple):
     high: Decimal
 
 
+ANY_NUMBER = Range(Decimal("-inf"), Decimal("inf"))
+
 Condition = str | Range | None
 """A canonical value, a range of numbers with both its ends, or None for any value."""
 
@@ -124,6 +126,11 @@ class AttributeIndex:
         items, replaced = self._settled.attribute.items, self._recent_items
         rows = items.searchsorted(replaced, "right") - items.searchsorted(replaced)
         return int(rows.sum()) == len(items)
+
+    @cached_property
+    def has_numbers(self) -> bool:
+        size = 1 + max([*self._recent, *self._settled.attribute.items[-1:].tolist()], default=0)
+        return bool(self.having([ANY_NUMBER], size).any())
 
     def having(self, conditions: Iterable[Condition], size: int) -> NDArray[np.bool_]:
         """[size]: whether each item has a value that meets any of the conditions."""

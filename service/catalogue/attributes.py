@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from ...common.errors import InputError
 from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
 from ...store.bundle.items import NO_ATTRIBUTE, Attribute
-from .attribute_index import AttributeIndex, Condition, Range, ValueTable
+from .attribute_index import ANY_NUMBER, AttributeIndex, Condition, Range, ValueTable
 
 _NAMES_IN_ERROR = 50
-_ANY_NUMBER = Range(Decimal("-inf"), Decimal("inf"))
 
 
 class Attributes:
@@ -91,14 +90,15 @@ def _conditions(column: AttributeIndex, name: str, text: str, size: int) -> list
     value = canonical(text)
     if not math.isnan(number_or_nan(value)):
         return [value]
-    span = _range(value)
-    if span and count(_ANY_NUMBER):
+    span, has_numbers = _range(value), column.has_numbers
+    if span and has_numbers:
         return [value, span]
-    if count(value):
+    # Counting is a pass over the catalogue, so an ordinary word is accepted without it.
+    if (value and not span and not has_numbers) or count(value):
         return [value]
     if span:
         raise InputError(f"{name!r} has no numbers, so it takes no range", field="filter")
-    numbers = count(_ANY_NUMBER)
+    numbers = count(ANY_NUMBER)
     if numbers >= NUMERIC_SHARE * count(None) or (numbers and ".." in value):
         is_flag = numbers == count("0", "1")
         wanted = "true or false" if is_flag else "a number or a range such as 10..20, ..20 or 10.."

@@ -10,7 +10,7 @@ are then deleted in small steps that no writer can hold up and that any process 
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -293,7 +293,8 @@ def _arriving_after(event: Event, earlier: float) -> Event:
         return event
     received = earlier + _TICK_SECONDS
     timestamp = received if event.timestamp == event.received else event.timestamp
-    return replace(event, timestamp=timestamp, received=received)
+    feedback = event.user, event.item, event.label, event.rating
+    return Event(*feedback, timestamp, event.id, event.request_id, received)
 
 
 def _pairs_of_history(tag: str, record: LiveRecord, min_rating: float) -> Writes:
