@@ -68,6 +68,11 @@ class StoreEngine(Engine):
     def loaded(self) -> LoadedRelease:
         return self.active.live.loaded
 
+    @property
+    def _syncs(self) -> list[ReleaseSync]:
+        """The releases that serve, live first. It is empty until one is loaded."""
+        return self._active.syncs if self._active else []
+
     def answer(self, requests: Sequence[Request]) -> list[Reply | KniError]:
         active = self.active
         if active.canary is None:
@@ -85,9 +90,8 @@ class StoreEngine(Engine):
 
     def cost(self, request: Request) -> int:
         """A request's work, counted in items scored, including any scan and any second stage."""
-        if not self._active:
-            return request.cost
-        return request.cost + max(model_cost(sync.loaded, request) for sync in self._active.syncs)
+        costs = (model_cost(sync.loaded, request) for sync in self._syncs)
+        return request.cost + max(costs, default=0)
 
     def user_pages(self) -> Iterator[list[str]]:
         active = self.active
@@ -112,8 +116,7 @@ class StoreEngine(Engine):
 
     def flush_usage(self) -> None:
         """Tell the store what was served and liked here, and which releases are still needed."""
-        syncs = self._active.syncs if self._active else []
-        self.usage.flush(self.store, {sync.release.id for sync in syncs})
+        self.usage.flush(self.store, {sync.release.id for sync in self._syncs})
 
     def refresh(self) -> None:
         """Follow the store, and swap to a new release once it is loaded and warm.
@@ -122,7 +125,7 @@ class StoreEngine(Engine):
         any other problem is raised only after everything else is up to date.
         """
         pointer, problems = self.store.releases.pointer(), list[Exception]()
-        held = {sync.release.id: sync for sync in self._active.syncs} if self._active else {}
+        held = {sync.release.id: sync for sync in self._syncs}
 
         def usable(name: str | None) -> ReleaseSync | None:
             try:
@@ -147,16 +150,16 @@ class StoreEngine(Engine):
                 self._activate(live, usable(pointer.canary), pointer.canary_percent)
             self._loader.forget_others(pointer.releases)
         finally:
-            for sync in self._active.syncs if self._active else ():
+            for sync in self._syncs:
                 sync.catch_up(self._counts)
         if problems or not self._active:
             raise problems[0] if problems else UnavailableError(_NOT_LOADED)
 
     def _activate(self, live: ReleaseSync, canary: ReleaseSync | None, percent: float) -> None:
-        before = self._active.syncs if self._active else []
+        before = self._syncs
         self._active = ActiveReleases(live, canary, percent if canary else 0.0)
-        if self._active.syncs != before:
-            clear_cache(self._cache, {sync.release.id for sync in self._active.syncs})
+        if self._syncs != before:
+            clear_cache(self._cache, {sync.release.id for sync in self._syncs})
 
     def _load(self, release_id: str) -> ReleaseSync:
         release = self.store.releases[release_id]

@@ -18,9 +18,11 @@ def trained_pairs(
     loaded, pairs = sync.loaded, dict[str, PairState]()
     records = store.trained_records(sync.release, [record for record, _ in wanted.values()])
     for (tag, (_, items)), record in zip(wanted.items(), records, strict=True):
-        entries = np.frombuffer(record.entries if record else b"", TRAINED_ENTRY)
+        if record is None:
+            continue
+        entries = np.frombuffer(record.entries, TRAINED_ENTRY)
         hashes = loaded.side.id_hashes[entries["item"]]
-        for place in np.isin(hashes, np.fromiter(items, np.uint64)).nonzero()[0] if record else ():
+        for place in np.isin(hashes, np.fromiter(items, np.uint64)).nonzero()[0]:
             _, time, liked = entries[place].item()
             time = min(time, loaded.manifest.cutoff)
             pairs[pair_key(tag, int(hashes[place]))] = PairState(0, time, time if liked else None)

@@ -10,7 +10,7 @@ import orjson
 from ...common.iterables import paged
 from ..backends.base import Backend
 from .item_change import ItemChange, followed_by
-from .log import Log, Tail
+from .log import Log
 
 _CHANGES_PER_ENTRY = 500
 
@@ -32,11 +32,6 @@ class CatalogueLog:
         """The changes from a version to the latest, and that version. See `Log.stream`."""
         entries, latest, _ = self._log.stream(version)
         return _changes(entries), latest
-
-    def since(self, version: int) -> Tail[ItemChange]:
-        """As `stream`, but all at once."""
-        changes, latest = self.stream(version)
-        return Tail(list(changes), latest)
 
     def revise(self, revised: Callable[[list[ItemChange]], list[ItemChange]]) -> None:
         """Append the changes that `revised` gives for each item's merged changes.

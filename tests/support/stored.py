@@ -10,6 +10,7 @@ from kni.store import archive
 from kni.store.bundle.folder import MANIFEST, Bundle
 from kni.store.live.events import Event
 from kni.store.live.item_change import ItemChange
+from kni.store.live.log import Tail
 
 DAY = 86_400
 
@@ -42,6 +43,11 @@ def exported(store, kind="event", since=0.0):
     out = io.BytesIO()
     archive.export(store, out, since)
     return lines_of(out.getvalue(), kind)
+
+
+def changes_since(store, version):
+    changes, latest = store.catalogue.stream(version)
+    return Tail(list(changes), latest)
 
 
 def event_ids(store):

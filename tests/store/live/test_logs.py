@@ -13,7 +13,7 @@ from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
 from kni.store.live.log import Log, LogGapError
 from kni.store.store import Store
-from support.stored import change, keys
+from support.stored import change, changes_since, keys
 
 _changes = st.builds(
     change,
@@ -68,10 +68,10 @@ def test_compacting_changes_nothing_for_new_or_running_replicas(place_for, steps
                 store.catalogue.compact()
             else:
                 store.change_items(step)
-            tail = store.catalogue.since(version)
+            tail = changes_since(store, version)
             followed, version = followed + tail.entries, tail.position
         assert followed == list(itertools.chain(*filter(None, steps)))
-        anew = store.catalogue.since(0)
+        anew = changes_since(store, 0)
         assert (outcome(anew.entries), anew.position) == (outcome(followed), version)
 
 
@@ -80,7 +80,7 @@ def test_compacting_bounds_the_log_by_the_number_of_items(store):
         store.change_items([change(f"p{item}", title=f"{number}") for item in range(600)])
         store.catalogue.compact()
     store.catalogue.compact()
-    assert [one.title for one in store.catalogue.since(0).entries] == ["4"] * 600
+    assert [one.title for one in changes_since(store, 0).entries] == ["4"] * 600
     assert len(keys(store)) == 5  # The position, the byte count, the snapshot and its two pages.
 
 
@@ -103,7 +103,7 @@ def test_a_log_is_compacted_only_when_its_entries_outweigh_the_snapshot(store):
     for hour in range(12):
         feed(f"{hour:02}")
         store.maintain()
-        sizes.append(len(store.catalogue.since(0).entries))
+        sizes.append(len(changes_since(store, 0).entries))
     assert max(sizes) <= 2 * 4000
     assert len(keys(store)) <= 3 + 4 * 8
     before = keys(store)
