@@ -6,20 +6,13 @@ A cell is one recommender on one data set, such as `lastfm/ALS`. Finished cells 
 second run measures only those that are missing, or those that `--only` matches.
 """
 
-import argparse
-import json
-import re
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
-
-from filelock import FileLock
 
 from kni.common.process import prepare_process
 from kni.model.paper.encoders import EncoderName
@@ -28,9 +21,9 @@ from kni.offline.training.train import TrainConfig
 from kni.service.bundle_engine import BundleEngine
 
 from .baselines import BASELINES, measure_baseline
+from .cells import Metrics, cell_arguments, choose, markdown, measure_cells, rewrite
 from .public_data import CLICKS_ONLY, LABELLED, inputs_of, measure, rows_to_test, train_quietly
 
-Metrics = dict[str, float]
 Measurement = Callable[[Path], Metrics]
 
 _SEEDS = (0, 1, 2)
@@ -101,16 +94,6 @@ def _cells() -> dict[str, Measurement]:
     return cells | {f"{_ABLATED_SET}/{label}": run for label, run in _ablations().items()}
 
 
-def _markdown(header: Sequence[str], rows: Mapping[str, Iterable[float | None]]) -> str:
-    """A table without its empty rows."""
-    lines = [f"| {' | '.join(header)} |", "|---" + "|--:" * (len(header) - 1) + "|"]
-    for label, values in rows.items():
-        texts = ["" if value is None else f"{value:.4f}" for value in values]
-        if any(texts):
-            lines.append(f"| {' | '.join([label, *texts])} |")
-    return "\n".join(lines)
-
-
 def _tables(results: Mapping[str, Metrics]) -> dict[str, str]:
     def result(name: str, label: str, metric: str) -> float | None:
         return results.get(f"{name}/{label}", {}).get(metric)
@@ -120,53 +103,24 @@ def _tables(results: Mapping[str, Metrics]) -> dict[str, str]:
         names = _SETS if "@" in metric else LABELLED
         labels = (*BASELINES, "kni-paper", "kni")
         rows = {label: [result(name, label, metric) for name in names] for label in labels}
-        tables[metric] = _markdown([title, *names], rows)
+        tables[metric] = markdown([title, *names], rows)
     rows = {label: [result(_ABLATED_SET, label, m) for m in _METRICS] for label in _ablations()}
-    return tables | {"ablation": _markdown([_ABLATED_SET, *_METRICS.values()], rows)}
-
-
-def _rewrite(page: Path, tables: Mapping[str, str]) -> None:
-    """Put each table between its markers, or at the end if the page has none for it."""
-    text = page.read_text(encoding="utf-8") if page.exists() else "# Accuracy\n"
-    for name, table in tables.items():
-        start, end = f"<!-- table: {name} -->", f"<!-- end: {name} -->"
-        block = f"{start}\n{table}\n{end}"
-        text, found = re.subn(f"{start}.*?{end}", block, text, flags=re.DOTALL)
-        text += "" if found else f"\n{block}\n"
-    page.write_text(text, encoding="utf-8")
-
-
-def _load(path: Path) -> dict[str, Metrics]:
-    return json.loads(path.read_text()) if path.exists() else {}
+    return tables | {"ablation": markdown([_ABLATED_SET, *_METRICS.values()], rows)}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help=f"holds the folders {', '.join(_SETS)}")
-    parser.add_argument("--only", action="append", help="measure these cells, such as '*/kni'")
+    parser = cell_arguments(__doc__, _SETS)
     parser.add_argument("--results", type=Path, default=Path(".bench/accuracy.json"))
-    parser.add_argument("--page", type=Path, default=Path("docs/accuracy.md"))
     arguments = parser.parse_args()
     prepare_process()
     saved, cells = arguments.results, _cells()
-    chosen = [cell for cell in cells if cell not in _load(saved)]
-    if arguments.only:
-        chosen = [cell for cell in cells if any(fnmatch(cell, glob) for glob in arguments.only)]
-        if not chosen:
-            parser.error(f"--only matches none of: {'; '.join(cells)}")
 
-    saved.parent.mkdir(parents=True, exist_ok=True)
-    for cell in chosen:
-        started = time.process_time()
-        metrics = cells[cell](arguments.data / cell.split("/")[0])
-        metrics["core seconds"] = time.process_time() - started
-        # Several runs, each with its own --only, may share the file.
-        with FileLock(saved.with_suffix(".lock")):
-            saved.write_text(json.dumps(_load(saved) | {cell: metrics}, indent=1))
-        shown = (f"{name} {metrics[name]:.4f}" for name in _METRICS if name in metrics)
-        print(f"{cell}: {', '.join(shown)} ({metrics['core seconds']:.0f} s)", flush=True)
-    tables = _tables(_load(saved))
-    _rewrite(arguments.page, tables)
+    def measure_cell(cell: str) -> Metrics:
+        return cells[cell](arguments.data / cell.split("/")[0])
+
+    chosen = choose(cells, arguments.only, saved)
+    tables = _tables(measure_cells(chosen, measure_cell, saved, _METRICS))
+    rewrite(arguments.page, tables)
     print(*tables.values(), sep="\n\n")
 
 
