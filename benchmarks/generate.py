@@ -16,6 +16,8 @@ from .peer import DIM
 _ITEMS_PER_TOPIC = 250
 _TOPICS_PER_USER = 4
 _OFF_TOPIC_SHARE = 0.15
+_CLICKS_PER_SESSION = 5
+_START = 1_700_000_000
 CATEGORIES = 20
 
 
@@ -25,10 +27,12 @@ class Shape(NamedTuple):
     users: int
     items: int
     clicks: int
+    timed: bool = False
+    """Whether the clicks have times. Every user then has equally many."""
 
 
 def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
-    folder = folder / "-".join(map(str, shape))
+    folder = folder / "-".join([*map(str, shape[:3]), *["timed"] * shape.timed])
     inputs = Inputs([str(folder / "clicks.parquet")], items=str(folder / "items.parquet"))
     if (folder / "items.parquet").exists():
         return inputs
@@ -42,10 +46,20 @@ def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
     activity = rng.lognormal(0, 0.9, shape.users)
     extra = rng.choice(shape.users, shape.clicks - shape.users, p=activity / activity.sum())
     users = np.concatenate([np.arange(shape.users), extra])
+    if shape.timed:
+        users = np.arange(shape.clicks) % shape.users
     # A user's topics are one drawn by its appeal, two near it, and one more from anywhere.
     interests = np.searchsorted(bounds, rng.random((shape.users, _TOPICS_PER_USER)), "right") - 1
     interests[:, 1:3] = (interests[:, :1] + rng.integers(-5, 6, (shape.users, 2))) % topics
     chosen = interests[users, rng.integers(_TOPICS_PER_USER, size=shape.clicks)]
+    if shape.timed:
+        # A session keeps to one topic, so that a model has a reason to use the order.
+        session, step = np.divmod(np.arange(shape.clicks) // shape.users, _CLICKS_PER_SESSION)
+        first = np.arange(shape.clicks) - step * shape.users
+        days = session + rng.random(shape.clicks)[first]
+        chosen, times = chosen[first], (_START + 86_400 * days + 60 * step).astype(np.int64)
+    else:
+        times = None
     points = rng.random(shape.clicks)
     in_topic = bounds[chosen] + points * (bounds[chosen + 1] - bounds[chosen])
     points = np.where(rng.random(shape.clicks) < _OFF_TOPIC_SHARE, points, in_topic)
@@ -60,6 +74,8 @@ def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
         "user": pyarrow.array(user_names).take(users[order]),
         "item": pyarrow.array(names).take(items[order]),
     }
+    if times is not None:
+        log["timestamp"] = pyarrow.array(times[order])
     pyarrow.parquet.write_table(pyarrow.table(log), inputs.files[0])
     categories = np.char.add("c", (topic_of % CATEGORIES).astype(str))
     pyarrow.parquet.write_table(

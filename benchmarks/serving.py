@@ -29,6 +29,7 @@ from .harness import (
 
 SHAPES = {
     "small": Shape(users=20_000, items=15_000, clicks=500_000),
+    "timed": Shape(users=20_000, items=15_000, clicks=1_000_000, timed=True),
     "large": Shape(users=400_000, items=1_000_000, clicks=10_000_000),
 }
 _LIVE_EVENTS = 50
@@ -60,6 +61,11 @@ def compare(title: str, loads: dict[str, WrkLoad], given: Namespace) -> dict[str
     return results
 
 
+def _describe(shape: Shape) -> str:
+    histories = f", {shape.clicks // shape.users} timed clicks a user" if shape.timed else ""
+    return f"{shape.items:,} items{histories}"
+
+
 def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, LoadResult]]:
     bundle, plain = bundle_for(shape, given.folder), top_ten(shape.users)
     with ExitStack() as stack:
@@ -82,7 +88,7 @@ def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, LoadResult]]:
             "score 100 items": on_each(scores(shape)) | {"parse only": parse_only},
         }
         results = {
-            title: compare(f"{shape.items:,} items, {title}", loads, given)
+            title: compare(f"{_describe(shape)}, {title}", loads, given)
             for title, loads in work.items()
         }
         if shape == SHAPES["small"] and given.others:
@@ -162,7 +168,7 @@ def _plot(results: dict[str, dict[str, dict[str, LoadResult]]], path: Path) -> N
         bars = axes.barh(["kni", "implicit + FastAPI"], rates, color=["#3b6fd4", "#a0a7b4"])
         axes.bar_label(bars, fmt="{:,.0f}", padding=4)
         axes.set_title(
-            f"Top-10 of {SHAPES[name].items:,} items: requests a second on one core",
+            f"Top-10 of {_describe(SHAPES[name])}: requests a second on one core",
             loc="left",
             size=10,
         )
