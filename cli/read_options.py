@@ -43,6 +43,7 @@ _FLAGS = [
     _flag("time_column", str, "The times.", "COLUMN"),
     _flag("event_column", str, "The types of event.", "COLUMN"),
     _flag("quantity_column", str, "Quantities or counts. Negative ones are returns.", "COLUMN"),
+    _flag("basket_column", str, "The orders or invoices that group rows.", "COLUMN"),
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
     _flag("positive_rating", float, "The lowest positive rating; by default 70% of the top."),
     _flag("event_labels", str, "What each event means: 'buy=1,shown=0,*=skip'.", "TYPE=LABEL,..."),

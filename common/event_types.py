@@ -1,30 +1,51 @@
-"""What the usual names of events mean, in files and in live events alike."""
+"""What the names of events mean, in files and in live events alike."""
 
+import functools
 import re
+from collections.abc import Mapping
+from typing import Literal
 
-_PURCHASES = r"buy|order|purchased?|transaction|checkout"
+Meaning = Literal["positive", "negative", "skipped", "return"]
+
+EventLabels = Mapping[str, bool | None]
+"""Whether each type is positive, by `type_key`. None skips it, and `*` stands for the rest."""
+
+# The patterns match the result of `type_key`. They cover the names that Google Analytics, Segment,
+# Shopify, Adobe and the common public logs use.
+_THING = "(product|item)?"
+_LIST = "(cart|basket|bag|wishlist|fav(ou?rite)?s?)"
+_PURCHASES = re.compile(
+    rf"{_THING}(buy|bought|purchased?|order(ed)?){_THING}|sale|transaction|checkout"
+    r"|(order|purchase|checkout)(completed?|placed)|(completed?|placed?)(order|purchase)"
+)
 _CLICKS = re.compile(
-    r"(page|product|item|detail)?view(ed|item)?|pv|click(ed)?|(addto)?(cart|wishlist)"
-    rf"|watch(ed)?|play(ed)?|listen|read|liked?|fav(ou?rite)?|{_PURCHASES}"
+    rf"(page|product|item|detail|detailpage|content)?(view|click)(ed)?({_THING}|content)|pv"
+    rf"|selectitem|productadded|{_THING}(add(ed)?to)?{_LIST}|{_LIST}add"
+    r"|(begin|start(ed)?|initiate)checkout|checkoutstarted"
+    r"|watch(ed)?|play(ed)?|listen(ed)?|read|liked?|favou?rited"
 )
-_RETURNS = re.compile(r"refund(ed)?|return(ed)?|cancel(l?ed)?")
+_RETURNS = re.compile(
+    r"(product|item|order|purchase)?(refund(ed)?|return(ed)?|cancel(l?ed|l?ation)?)"
+    r"(product|item|order|purchase)?"
+)
 _NON_CLICKS = re.compile(
-    r"impression|shown?|display(ed)?|exposure|disliked?|unliked?|skip(ped)?|dismiss(ed)?|hide"
-    r"|ignored?|removefromcart|viewitemlist"
+    rf"{_THING}impression|shown?|display(ed)?|exposure|disliked?|unliked?|skip(ped)?|dismiss(ed)?"
+    rf"|hide|ignored?|{_THING}removed?from{_LIST}|productremoved|viewitemlist|productlistviewed"
 )
 
 
+@functools.lru_cache(1024)
 def type_key(name: str) -> str:
     """One spelling for `Add to cart`, `add_to_cart` and `addToCart`."""
     return re.sub(r"[\s_.-]+", "", name.casefold()) or name
 
 
 def is_click(name: str) -> bool:
-    return bool(_CLICKS.fullmatch(type_key(name)))
+    return is_purchase(name) or bool(_CLICKS.fullmatch(type_key(name)))
 
 
 def is_purchase(name: str) -> bool:
-    return bool(re.fullmatch(_PURCHASES, type_key(name)))
+    return bool(_PURCHASES.fullmatch(type_key(name)))
 
 
 def is_return(name: str) -> bool:
@@ -33,3 +54,11 @@ def is_return(name: str) -> bool:
 
 def is_non_click(name: str) -> bool:
     return bool(_NON_CLICKS.fullmatch(type_key(name)))
+
+
+def meaning_of(name: str, labels: EventLabels) -> Meaning:
+    """What `labels` say of a type, or else what its name usually means. Others are positive."""
+    for key in (type_key(name), "*"):
+        if key in labels:
+            return "skipped" if labels[key] is None else "positive" if labels[key] else "negative"
+    return "return" if is_return(name) else "negative" if is_non_click(name) else "positive"

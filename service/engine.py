@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..common.errors import InputError, KniError
-from ..store.live.records import CLICK, LiveRecord
+from ..store.live.records import Feedback, LiveRecord
 from ..store.store import UserRecords
 from .handlers.browse import describe, find_items, history
 from .handlers.explain import explain
@@ -132,5 +132,5 @@ def _with_history(records: UserRecords, liked: Sequence[str]) -> UserRecords:
     if liked:
         records.live = records.live or LiveRecord("")
         now = max(time.time(), records.live.changed_at)
-        records.live.prepend([(item, now, CLICK, 0) for item in liked])
+        records.live.prepend([Feedback(item, now) for item in liked])
     return records

@@ -105,12 +105,13 @@ class StoreEngine(Engine):
         """Store events. Returns how many were not repeats, and the likes among those."""
         rule = LikeRule()
         if active := self._active:
+            serving = active.live.release.manifest.serving
             rule = LikeRule(
-                liked_from(active.live.release.manifest.serving.positive_rating),
+                liked_from(serving.positive_rating),
                 functools.partial(trained_pairs, self.store, active.live),
+                serving.event_labels,
             )
-        stored, count_changes = self.store.events.add(events, rule)
-        likes = [e for e in stored if e.value is not None and e.value >= rule.min_rating]
+        stored, likes, count_changes = self.store.events.add(events, rule)
         self.usage.add_events(likes, count_changes)
         return len(stored), likes
 

@@ -14,11 +14,13 @@ from .items_files import exported_changes
 from .releases.release import Release
 from .store import ArchiveCursor, Store
 
-EXPORT_FORMAT = 1
+EXPORT_FORMAT = 2
 
 # An event gets its time of arrival a moment before it is stored, so each export overlaps the one
 # before. Training counts an event once however often it is exported.
 _OVERLAP_SECONDS = 60
+# A line has these only if they are set. It always has the other fields, as in version 1.
+_OPTIONAL_FIELDS = frozenset({"event", "quantity", "basket", "context"})
 _FILE = re.compile(r"events-(?P<namespace>.+)-(?P<milliseconds>\d{13})\.jsonl")
 
 
@@ -117,4 +119,9 @@ def _lines(store: Store, since: float) -> Iterator[dict[str, Any]]:
         for number, event in store.events.of(changed):
             # An id of our own lets training recognise an event in overlapping exports.
             own_id = f"{event.received!r}/{number}" if event.id is None else event.id
-            yield {"type": "event", **vars(event), "id": own_id}
+            fields = {
+                name: value
+                for name, value in vars(event).items()
+                if value is not None or name not in _OPTIONAL_FIELDS
+            }
+            yield {"type": "event", **fields, "id": own_id}

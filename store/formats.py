@@ -24,6 +24,11 @@ def id_hashes(items: Iterable[str]) -> NDArray[np.uint64]:
     return np.fromiter(map(xxhash.xxh3_64_intdigest, map(str.encode, items)), np.uint64)
 
 
+def name_hash(text: str) -> int:
+    """A stable 32-bit hash of an event type or a basket id. It is never 0, which means none."""
+    return xxhash.xxh32_intdigest(text.encode()) or 1
+
+
 def user_tag(user: str) -> str:
     """Stands for a user in keys. The braces put all their keys in one Redis Cluster slot."""
     return f"{{{digest(user)}}}"

@@ -44,7 +44,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
     `valid` holds any validation rows. Entities beyond `reach` hops are dropped, and no row of the
     graph is later than the Unix time `now`.
     """
-    log = dataset.interactions
+    log = dataset.interactions.where(dataset.interactions.quantity >= 0)
     if not log.positive.any():
         raise InputError(
             "no row is a click or a high enough rating, so there is nothing to learn from; "
@@ -73,7 +73,9 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
         items_read=dataset.catalogue.unchanged.read_at if dataset.catalogue else None,
         graph=graph,
         logged_times=log.time,
-        validation=_rows(valid, user_numbers, item_numbers) if valid else None,
+        validation=_rows(valid.where(valid.quantity >= 0), user_numbers, item_numbers)
+        if valid
+        else None,
         positive_rating=log.positive_rating,
         erased_at=log.erased_at,
         ends=log.ends,

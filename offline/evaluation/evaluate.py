@@ -26,6 +26,7 @@ def evaluate(
     Top-N ranks the whole catalogue without what each user has seen, and is averaged over the
     users who have a like in the bundle and a like among the rows.
     """
+    rows = rows.where(rows.quantity >= 0)
     _check_overlap(engine, rows, progress)
     metrics: dict[str, float] = {}
     if not rows.positive.all():

@@ -97,6 +97,18 @@ _USERS = [
 _ITEMS = _ids("item product movie sku asin isbn") | _names("stockcode iid isbn10 isbn13")
 _OTHER_ITEMS = _ids("article book film video song track artist game anime business recipe content")
 _OCCASIONS = "event order invoice purchase transaction review rating click visit interaction"
+_NUMBERED = "id", "no", "nr", "num", "number", "code", "key", "ref", "reference", "uuid"
+
+VAGUE_BASKET_NAMES = _names("order cart transaction purchase invoice receipt")
+"""Columns with these names may hold a position or a flag."""
+BASKET_NAMES = [
+    _names("basket", "", *_NUMBERED),
+    _names("order salesorder invoice receipt", "id", "uuid"),
+    _names("order salesorder invoice receipt bill", *_NUMBERED[1:-1]),
+    _names("transaction txn trans purchase checkout cart", *_NUMBERED),
+    VAGUE_BASKET_NAMES,
+]
+"""The usual names of a basket's column, the likeliest first."""
 
 INTERACTIONS = FileKind(
     ".inter",
@@ -137,6 +149,7 @@ INTERACTIONS = FileKind(
                 _names("count plays playcount listencount clicks clickcount units"),
             ],
         ),
+        Role("basket", []),  # Without its flag, `columns.baskets` finds it by name and values.
     ],
     strict_flags=True,
 )

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ...common.event_types import EventLabels, type_key
+
 DateOrder = Literal["day-first", "month-first"]
 
 
@@ -18,6 +20,7 @@ class ReadOptions:
     time_column: str | None = None
     event_column: str | None = None
     quantity_column: str | None = None
+    basket_column: str | None = None
     title_column: str | None = None
     positive_rating: float | None = None
     """The lowest rating that is positive. By default 70% of the top of the scale."""
@@ -27,3 +30,7 @@ class ReadOptions:
     links: str | None = None
     """A file that maps items to the graph's entities."""
     encoding: str = "utf-8"
+
+    @property
+    def labels_by_key(self) -> EventLabels:
+        return {type_key(name): label for name, label in self.event_labels.items()}

@@ -1,7 +1,7 @@
 """The input files as NumPy arrays: what the readers return and the graph builder takes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,11 +37,35 @@ class Interactions:
     """Unix seconds, NaN where the row has none."""
     exported: NDArray[np.bool_]
     """The row comes from an event export, so the store's clock vouches for its time."""
+    event: Column
+    """The types, each in its commonest spelling, with "" for a row that has none."""
+    quantity: NDArray[np.float32]
+    """1 where none is given. A row with a negative one is a return, and is neither positive nor
+    rated. A return of the whole purchase has -inf."""
+    basket: NDArray[np.uint32]
+    """The `name_hash` of the basket's id, or 0. Ids may recur among users.
+
+    Where no file has types, quantities or baskets, that array is a read-only constant.
+    """
+    event_labels: dict[str, bool | None] = field(default_factory=dict[str, bool | None])
+    """What each type meant in the files or the options, as `EventLabels`. Returns are left out."""
     positive_rating: float | None = None
     erased_at: dict[str, float] = field(default_factory=dict[str, float])
     """When each erased user was last erased. Their earlier rows are already left out."""
     ends: dict[str, float] = field(default_factory=dict[str, float])
     """The latest time that is not in the future, among the `logs` and among exported `events`."""
+
+    def where(self, kept: NDArray[np.bool_]) -> "Interactions":
+        """Some of the rows. The columns keep all their values."""
+        if kept.all():
+            return self
+        texts = {name: getattr(self, name) for name in ("user", "item", "event")}
+        arrays = "positive", "rated", "time", "exported", "quantity", "basket"
+        return replace(
+            self,
+            **{name: Column(column.values, column.codes[kept]) for name, column in texts.items()},
+            **{name: getattr(self, name)[kept] for name in arrays},
+        )
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .attributes import assess_attributes
+from .columns.baskets import NO_ID
 from .messages import counted, joined, listed, quoted, share
 from .parsed import Column, Friendships, Interactions, ItemTable, Triples
-
-_NO_ID = frozenset(
-    {"null", "(null)", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "undefined"}
-)
 
 
 @dataclass(frozen=True)
@@ -23,18 +21,36 @@ class LogSummary:
     """Distinct pairs of a user and an item, positive or not."""
     first_time: str | None
     last_time: str | None
+    types: dict[str, int]
+    """The rows of each type of event, the commonest first."""
+    baskets: int
+    returns: int
 
 
 def summarise(rows: Interactions) -> LogSummary:
-    keys = np.sort(rows.user.codes.astype(np.int64) * len(rows.item.values) + rows.item.codes)
+    in_basket = rows.basket > 0
     times = rows.time[~np.isnan(rows.time)]
     return LogSummary(
         users=len(rows.user.values),
         items=len(rows.item.values),
-        pairs=1 + int(np.count_nonzero(np.diff(keys))),
+        pairs=_count_pairs(rows.user.codes, rows.item.codes),
         first_time=_iso(times.min()) if times.size else None,
         last_time=_iso(times.max()) if times.size else None,
+        types=_count_types(rows.event),
+        baskets=_count_pairs(rows.user.codes[in_basket], rows.basket[in_basket]),
+        returns=int(np.count_nonzero(rows.quantity < 0)),
     )
+
+
+def _count_pairs(first: NDArray[np.integer], second: NDArray[np.integer]) -> int:
+    keys = np.sort(first.astype(np.int64) << 32 | second)
+    return min(len(keys), 1) + int(np.count_nonzero(np.diff(keys)))
+
+
+def _count_types(types: Column) -> dict[str, int]:
+    counts: list[int] = np.bincount(types.codes).tolist() if any(types.values) else []
+    ranked = sorted(zip(types.values, counts, strict=False), key=lambda entry: -entry[1])
+    return {name: count for name, count in ranked if name}
 
 
 def describe_interactions(rows: Interactions) -> list[str]:
@@ -45,17 +61,32 @@ def describe_interactions(rows: Interactions) -> list[str]:
     else:
         times = f"Times: {summary.first_time} to {summary.last_time}"
         times += f"; none in {counted(untimed, 'row')}" if untimed else ""
-    return [
+    lines = [
         f"Interactions: {counted(summary.users, 'user')}, {counted(summary.items, 'item')}, "
         f"{counted(summary.pairs, 'distinct pair')}; "
         f"positive in {share(int(rows.positive.sum()), total, 'row')}",
         times,
     ]
+    if summary.types:
+        types = joined(f"{count:,} {quoted(name)}" for name, count in summary.types.items())
+        untyped = total - sum(summary.types.values())
+        lines.append(
+            f"Types: {types}" + (f"; none in {counted(untyped, 'row')}" if untyped else "")
+        )
+    if summary.baskets:
+        grouped = int(np.count_nonzero(rows.basket))
+        lines.append(
+            f"Baskets: {summary.baskets:,}, with a mean of {grouped / summary.baskets:.1f} rows; "
+            f"they hold {share(grouped, total, 'row')}"
+        )
+    if summary.returns:
+        lines.append(f"Returns: {share(summary.returns, total, 'row')}")
+    return lines
 
 
 def id_warnings(ids: Column, noun: str) -> list[str]:
     """Warns of ids that an export may have mangled. They may be real, so they are kept."""
-    blanks = [at for at, name in enumerate(ids.values) if name.lower() in _NO_ID]
+    blanks = [at for at, name in enumerate(ids.values) if name.lower() in NO_ID]
     whole = {name.removesuffix(".0") for name in ids.values if name.endswith(".0")}
     pairs = [name for name in ids.values if name in whole]
     warnings: list[str] = []

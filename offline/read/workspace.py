@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.cpus import available_cpus
+from ...common.event_types import Meaning
 from .options import ReadOptions
 from .parsed import Column
 
@@ -22,7 +23,9 @@ MAX_THREADS = 8
 
 def literal(text: str) -> str:
     """Quotes text as an SQL string, for the places that take no parameter."""
-    return "'" + text.replace("'", "''") + "'"
+    quoted = "'" + text.replace("'", "''") + "'"
+    # DuckDB's parser stops at a NUL, which JSON can hold.
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
 
 
 class Workspace:
@@ -33,6 +36,8 @@ class Workspace:
         self.options = options
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.event_meanings: dict[str, Meaning] = {}
+        """What each type of event in the files meant, by `type_key`."""
         self._folder = folder
         self._serial = itertools.count()
 

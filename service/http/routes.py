@@ -92,7 +92,7 @@ async def explain(
 
 @router.post("/events", response_model=replies.EventsStored, tags=["Change"])
 def add_events(batch: schemas.EventBatch, worker: _Worker) -> Response:
-    """Record clicks, impressions and ratings. The next request on any worker reflects them."""
+    """Record clicks, purchases, ratings and the like. Every worker reflects them at once."""
     return json_response(worker.record(batch))
 
 

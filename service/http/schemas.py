@@ -12,8 +12,10 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     StrictBool,
     StringConstraints,
+    TypeAdapter,
     model_validator,
 )
 from pydantic_core import core_schema
@@ -34,6 +36,10 @@ MAX_FILTERS = 100
 MAX_ATTRIBUTES = 100
 MAX_TEXT_LENGTH = 2000
 MAX_PARAMETERS = 100
+MAX_NAME_LENGTH = 100
+MAX_QUANTITY = 10**9
+MAX_CONTEXT_FIELDS = 50
+MAX_CONTEXT_NUMBER = 10**18
 
 _CLOCK_TOLERANCE_SECONDS = 3600
 
@@ -85,10 +91,40 @@ def _plausible(moment: datetime) -> datetime:
     return moment
 
 
+def _context_value(value: Any) -> str | float | None:
+    if isinstance(value, bool):
+        return _number_as_text(value)
+    if isinstance(value, str):
+        return _CONTEXT_TEXT.validate_python(value)
+    if value is None or (isinstance(value, int | float) and abs(value) <= MAX_CONTEXT_NUMBER):
+        return value
+    raise ValueError(f"must be text, true, false or a number within ±{MAX_CONTEXT_NUMBER:.0e}")
+
+
+def _without_nulls(context: dict[str, str | float | None]) -> dict[str, str | float]:
+    return {name: value for name, value in context.items() if value is not None}
+
+
+def _in_single_precision(quantity: float) -> float:
+    """A history holds 32-bit quantities, in which a tiny return would lose its sign."""
+    if 0 < abs(quantity) < 1 / MAX_QUANTITY:
+        raise ValueError(f"must be 0, or at least {1 / MAX_QUANTITY} in size")
+    return quantity
+
+
+_CONTEXT_TEXT = TypeAdapter[str](Annotated[str, StringConstraints(max_length=MAX_ID_LENGTH)])
+
 Id = Annotated[str, _TextOrInteger]
 UrlId = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 Ids = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
+Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
+Context = Annotated[
+    dict[Name, Annotated[Any, PlainValidator(_context_value, str | float | bool | None)]],
+    Field(max_length=MAX_CONTEXT_FIELDS),
+    AfterValidator(_without_nulls),
+]
+"""Validates to text and numbers. Booleans become "true" and "false", and nulls are dropped."""
 _Values = Annotated[
     list[Annotated[Text, BeforeValidator(_as_text)]],
     Field(max_length=1000, fail_fast=True),
@@ -190,10 +226,16 @@ class ScoreRequest(_Request):
 
 
 class EventIn(_Request):
-    """With neither `label` nor `rating`, a click."""
+    """With neither `label` nor `rating`, the type in `event` decides. By default it is a click."""
 
     user: Id
     item: Id
+    event: Name | None = Field(None, description="Its type: view, purchase, refund or any name.")
+    quantity: Annotated[float, AfterValidator(_in_single_precision)] | None = Field(
+        None, ge=-MAX_QUANTITY, le=MAX_QUANTITY, description="A negative one is a return."
+    )
+    basket: Id | None = Field(None, description="The order that the item was part of.")
+    context: Context | None = Field(None, description="Such as the device or the page.")
     label: int | None = Field(None, ge=0, le=1, description="0 is shown but not clicked.")
     rating: float | None = Field(None, ge=-100, le=100)
     timestamp: Annotated[datetime, AfterValidator(_plausible)] | None = Field(
@@ -208,16 +250,22 @@ class EventIn(_Request):
             raise ValueError("give label or rating, not both")
         return self
 
-    def event(self, received: float) -> Event:
+    def to_event(self, received: float) -> Event:
+        # A type gets no label here, so that each training can say what it means.
+        is_plain = self.label is self.rating is self.event is self.quantity is None
         return Event(
             user=self.user,
             item=self.item,
-            label=1 if self.label is None and self.rating is None else self.label,
+            label=1 if is_plain else self.label,
             rating=self.rating,
             timestamp=min(self.timestamp.timestamp(), received) if self.timestamp else received,
             id=self.id,
             request_id=self.request_id,
             received=received,
+            event=self.event,
+            quantity=self.quantity,
+            basket=self.basket,
+            context=self.context or None,
         )
 
 

@@ -59,7 +59,7 @@ class Worker:
 
     def record(self, batch: EventBatch) -> Reply:
         received = self.store.now()
-        stored, likes = self.engine.record([event.event(received) for event in batch.events])
+        stored, likes = self.engine.record([event.to_event(received) for event in batch.events])
         metrics.EVENTS.inc(stored)
         # Clients write the request ids, so only the releases that serve become labels.
         serving = {f.release.id for f in self.engine.active.syncs} if self.engine.ready else ()

@@ -28,7 +28,8 @@ class StoredHistories(Histories):
             entries, live_counts = _joined(live, LIVE_ENTRY)
             threshold = liked_from(serving.positive_rating)
             rows = np.tile(np.arange(len(records)), 2).repeat(live_counts + counts)
-            items = np.concatenate([loaded.catalogue.positions_of_hashes(entries["hash"]), items])
+            positions = loaded.catalogue.positions_of_hashes(entries["hash"])
+            items = np.concatenate([np.where(entries["quantity"] < 0, -1, positions), items])
             # A trained row that is dated in the future must not outrank a later live event.
             times = np.concatenate([entries["time"], np.minimum(times, loaded.manifest.cutoff)])
             liked = np.concatenate([entries["rating"] >= threshold, liked])

@@ -23,6 +23,8 @@ class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_
     user_embedding_width: Annotated[int, Field(alias="own_width")] = 0
     positive_rating: float | None
     """The lowest rating that is a like; None if the log had no ratings."""
+    event_labels: dict[str, bool | None] = {}
+    """What each type of event meant in training. See `common.event_types.EventLabels`."""
     cold_bias: float
     """The bias of an item that nobody has clicked."""
     trend_weight: float

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.base import Backend
-from . import format_1
+from . import old_formats
 from .log import Log, LogGapError
 from .pairs import CountChange
 
@@ -45,7 +45,7 @@ class Counts:
     def __init__(self, backend: Backend, cutoffs: Callable[[], Sequence[float]]) -> None:
         """`cutoffs` gives the time up to which each release that is kept was trained."""
         self._cutoffs, self._now = cutoffs, backend.now
-        self._log = Log(backend, "counts", self._merged, lambda: format_1.trending(backend))
+        self._log = Log(backend, "counts", self._merged, lambda: old_formats.trending(backend))
         self.compact = self._log.compact
 
     def append(self, changes: Sequence[CountChange]) -> None:

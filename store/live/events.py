@@ -8,31 +8,37 @@ are then deleted in small steps that no writer can hold up and that any process 
 """
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
-import numpy as np
 import orjson
 
+from ...common.event_types import EventLabels, meaning_of, type_key
 from ...common.iterables import paged
 from ..backends.base import Backend, Change, Writes, update
-from ..formats import digest, id_hashes, require_format, user_tag
+from ..formats import digest, id_hashes, name_hash, require_format, user_tag
+from . import old_formats
 from .pairs import CountChange, PairState, pair_key
-from .records import CLICK, LIVE_ENTRY, LIVE_FORMAT, RECORD_PREFIX, LiveRecord, liked_from, live_key
+from .records import CLICK, RECORD_PREFIX, Feedback, LiveRecord, liked_from, live_key
 
-_FORMAT = 1
+_FORMAT = 2
 _IDS = "event-id:"
 _EVENTS_PER_STEP = 1000
-_MAX_UPGRADED_PAIRS = 5000
 # Each of a user's events arrives at least this much later than the one before.
 _TICK_SECONDS = 1e-6
 
 
 @dataclass(frozen=True)
 class Event:
-    """Exactly one of `label` and `rating` is set. Times are Unix seconds."""
+    """An interaction as the client gave it. Times are Unix seconds.
+
+    At most one of `label` and `rating` is set. With neither, the type or the quantity decides.
+    The fields are stored in this order, so a new one goes last and has a default.
+    """
 
     user: str
     item: str
@@ -42,16 +48,16 @@ class Event:
     id: str | None
     request_id: str | None
     received: float
-
-    @property
-    def value(self) -> float | None:
-        """The rating, or CLICK, or None for an impression without a click."""
-        return self.rating if self.rating is not None else CLICK if self.label else None
+    event: str | None = None
+    """The name of its type, such as "purchase"."""
+    quantity: float | None = None
+    basket: str | None = None
+    context: dict[str, str | float] | None = None
 
     def pack(self) -> bytes:
         """The user is left out, because the live record names them."""
-        feedback = self.item, self.label, self.rating, self.timestamp
-        return orjson.dumps([_FORMAT, *feedback, self.id, self.request_id, self.received])
+        _, *fields = vars(self).values()
+        return orjson.dumps([_FORMAT, *fields])
 
     @classmethod
     def unpack(cls, user: str, value: bytes) -> Self:
@@ -61,18 +67,44 @@ class Event:
 
 
 class LikeRule(NamedTuple):
-    """What the live release contributes to deciding whether an event changes a count."""
+    """What the live release contributes to deciding how an event changes a history or a count."""
 
     min_rating: float = liked_from(None)
     trained_pairs: Callable[[Mapping[str, tuple[LiveRecord, set[int]]]], dict[str, PairState]] = (
         lambda _: {}
     )
     """Given each user's tag, record and item hashes, finds the pairs that training saw, by key."""
+    event_labels: EventLabels = MappingProxyType({})
+
+    def feedback(self, event: Event, number: int = 0) -> Feedback | None:
+        """What an event adds to its user's history: nothing if it is skipped or is no click.
+
+        Training reads exports and files by the same rules, in `offline.read.loaders.feedback`.
+        """
+        name = event.event
+        meaning = meaning_of(name, self.event_labels) if name else None
+        quantity, rating = 1.0 if event.quantity is None else event.quantity, CLICK
+        if meaning == "skipped":
+            return None
+        if meaning == "return" or quantity < 0:
+            quantity = -abs(event.quantity or math.inf)
+        elif event.rating is not None:
+            rating = event.rating
+        elif event.label is not None:
+            if not event.label:
+                return None
+        elif meaning == "negative" or not (meaning or quantity):
+            return None
+        kind = name_hash(type_key(name)) if name else 0
+        basket = name_hash(event.basket) if event.basket else 0
+        return Feedback(event.item, event.timestamp, rating, number, kind, quantity, basket)
 
 
 class Added(NamedTuple):
     stored: list[Event]
     """The events that were not repeats of an id."""
+    likes: list[Event]
+    """Those of them that are clicks or high ratings."""
     count_changes: list[CountChange]
 
 
@@ -85,7 +117,7 @@ class Events:
         pending: dict[str, list[Event]] = defaultdict(list)
         for event in events:
             pending[user_tag(event.user)].append(event)
-        added = Added([], [])
+        added = Added([], [], [])
         while pending:
             drafts = self._drafts(pending, rule or LikeRule())
             applied = self._backend.commit([change for change, _ in drafts.values()])
@@ -93,6 +125,7 @@ class Events:
             for (tag, (_, outcome)), done in zip(drafts.items(), applied, strict=True):
                 if done and outcome:
                     added.stored.extend(outcome.stored)
+                    added.likes.extend(outcome.likes)
                     added.count_changes.extend(outcome.count_changes)
                 else:
                     retried[tag] = pending[tag]
@@ -129,11 +162,11 @@ class Events:
         drafts: dict[str, tuple[Change, Added | None]] = {}
         for tag, record in records.items():
             value, outcome = found[live_key(tag)], None
-            if value and value[0] < LIVE_FORMAT:
-                writes = _pairs_of_history(tag, record, rule.min_rating)
+            if value and old_formats.predates_pairs(value):
+                writes = old_formats.pairs_of_history(tag, value, rule.min_rating)
             else:
                 fresh = _unrepeated(tag, zip(pending[tag], hashes[tag], strict=True), found)
-                writes, outcome = _append(tag, record, fresh, pairs, rule.min_rating)
+                writes, outcome = _append(tag, record, fresh, pairs, rule)
             if writes or not outcome:
                 writes |= record.seal() | {live_key(tag): record.pack()}
                 drafts[tag] = Change(live_key(tag), value, writes), outcome
@@ -264,11 +297,11 @@ def _append(
     record: LiveRecord,
     events: Iterable[tuple[Event, int]],
     pairs: dict[str, PairState],
-    min_rating: float,
+    rule: LikeRule,
 ) -> tuple[Writes, Added]:
     """Add events, each with its item's hash, to a record. Return the writes that go with it."""
     writes: Writes = {}
-    added, feedback = Added([], []), list[tuple[str, float, float, int]]()
+    added, feedback = Added([], [], []), list[Feedback]()
     for event, item in events:
         event = _arriving_after(event, record.changed_at)
         number, record.changed_at = record.next_event, event.received
@@ -277,10 +310,12 @@ def _append(
         writes[_event_key(tag, number)] = event.pack()
         if event.id is not None:
             writes[_id_key(tag, event.id)] = orjson.dumps(event.received)
-        if event.value is not None:
-            feedback.append((event.item, event.timestamp, event.value, number))
+        if entry := rule.feedback(event, number):
+            feedback.append(entry)
+            if liked := entry.is_like(rule.min_rating):
+                added.likes.append(event)
             before = pairs.get(key := pair_key(tag, item), PairState())
-            pairs[key] = before.after(number, event.timestamp, event.value >= min_rating)
+            pairs[key] = before.after(number, event.timestamp, liked)
             writes[key] = pairs[key].pack()
             added.count_changes.extend(before.count_changes(item, pairs[key]))
     record.prepend(feedback)
@@ -293,17 +328,7 @@ def _arriving_after(event: Event, earlier: float) -> Event:
         return event
     received = earlier + _TICK_SECONDS
     timestamp = received if event.timestamp == event.received else event.timestamp
-    feedback = event.user, event.item, event.label, event.rating
-    return Event(*feedback, timestamp, event.id, event.request_id, received)
-
-
-def _pairs_of_history(tag: str, record: LiveRecord, min_rating: float) -> Writes:
-    """The latest pairs of a record that was stored before there were pairs."""
-    entries = np.frombuffer(record.entries, LIVE_ENTRY)[:_MAX_UPGRADED_PAIRS].tolist()
-    return {
-        pair_key(tag, item): PairState().after(number, time, rating >= min_rating).pack()
-        for item, time, rating, number in entries
-    }
+    return replace(event, timestamp=timestamp, received=received)
 
 
 def _event_key(tag: str, number: int) -> str:

@@ -24,7 +24,7 @@ class PairState(NamedTuple):
     event: int = 0
     """The number of the user's last event on the item. The pair is erased or trimmed with it."""
     time: float = 0.0
-    """The Unix time of the latest click or rating."""
+    """The Unix time of the latest click, rating or return."""
     liked_at: float | None = None
     """The time at which the user's like is counted, or None if they do not like the item."""
 
@@ -38,7 +38,7 @@ class PairState(NamedTuple):
         return cls(*fields)
 
     def after(self, event: int, time: float, liked: bool) -> "PairState":
-        """The pair after a click or rating. One that is dated before the latest changes nothing."""
+        """The pair after some feedback. Any that is dated before the latest changes nothing."""
         if time < self.time:
             return self._replace(event=event)
         counted_at = time if self.liked_at is None else self.liked_at

@@ -1,4 +1,4 @@
-"""A user's live record: their clicks and ratings in the form that a request reads.
+"""A user's live record: their clicks, ratings and returns in the form that a request reads.
 
 The record holds the latest few entries. Older ones are sealed in pages under keys of their own, so
 an event writes a bounded number of bytes however long the history is.
@@ -7,7 +7,7 @@ an event writes a bounded number of bytes however long the history is.
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,19 +15,30 @@ from numpy.typing import NDArray
 from ...common.errors import UnreadableError
 from ..backends.base import Backend, Writes, get_in_pages
 from ..formats import id_hashes, require_format, user_tag
-from . import format_1
+from . import old_formats
 
 MAX_LIVE_ENTRIES = 50_000
 """At least this many of a user's latest clicks and ratings are served. It bounds a read."""
 
-LIVE_ENTRY = np.dtype([("hash", "<u8"), ("time", "<f8"), ("rating", "<f8"), ("event", "<u8")])
-"""A click or a rating, with the number of its event. A click's rating is CLICK."""
+LIVE_ENTRY = np.dtype(
+    [
+        ("hash", "<u8"),
+        ("time", "<f8"),
+        ("rating", "<f8"),
+        ("event", "<u8"),
+        ("type", "<u4"),
+        ("quantity", "<f4"),
+        ("basket", "<u4"),
+    ]
+)
+"""A `Feedback` as it is stored, with the hash of its item."""
 CLICK = float("inf")
 
-LIVE_FORMAT = 2
+LIVE_FORMAT = 3
 RECORD_PREFIX = "live:"
 
 _HEADER = struct.Struct("<B5qddI")
+_PAGE_VERSION = bytes([LIVE_FORMAT])
 _PAGE_ENTRIES = 128
 _PAGE_BYTES = _PAGE_ENTRIES * LIVE_ENTRY.itemsize
 _MAX_PAGES = -(-MAX_LIVE_ENTRIES // _PAGE_ENTRIES)
@@ -41,6 +52,26 @@ def live_key(tag: str) -> str:
 def liked_from(positive_rating: float | None) -> float:
     """The lowest live rating that is a like: the release's, or else 70% of five stars."""
     return 3.5 if positive_rating is None else positive_rating
+
+
+class Feedback(NamedTuple):
+    """A click, a rating or a return. The defaults make a plain click."""
+
+    item: str
+    time: float
+    rating: float = CLICK
+    """CLICK for a click or a return."""
+    event: int = 0
+    """The number of its event."""
+    type: int = 0
+    """The `name_hash` of the event's `type_key`, or 0."""
+    quantity: float = 1.0
+    """Negative for a return, and -inf for one that cancels the whole purchase."""
+    basket: int = 0
+    """The `name_hash` of the basket's id, or 0."""
+
+    def is_like(self, min_rating: float) -> bool:
+        return self.rating >= min_rating and self.quantity >= 0
 
 
 @dataclass(slots=True)
@@ -70,22 +101,23 @@ class LiveRecord:
     def unpack(cls, value: bytes) -> Self:
         if value[0] != LIVE_FORMAT:
             require_format(value[0], LIVE_FORMAT, "events")
-            return cls(**format_1.live_record(value, LIVE_ENTRY))
+            return cls(*old_formats.record_fields(value))
         _, *state, size = _HEADER.unpack_from(value)
         end = _HEADER.size + size
         return cls(value[end:].decode(), value[_HEADER.size : end], *state)
 
-    def prepend(self, feedback: Sequence[tuple[str, float, float, int]]) -> None:
-        """Take in (item, time, rating, event number), given in order of arrival."""
-        entries: NDArray[Any] = np.array([(0, *rest) for _, *rest in feedback], LIVE_ENTRY)
-        entries["hash"] = id_hashes(item for item, *_ in feedback)
+    def prepend(self, feedback: Sequence[Feedback]) -> None:
+        """Take in feedback, given in order of arrival."""
+        entries: NDArray[Any] = np.array([(0, *entry[1:]) for entry in feedback], LIVE_ENTRY)
+        entries["hash"] = id_hashes(entry.item for entry in feedback)
         self.entries = entries[::-1].tobytes() + self.entries
 
     def seal(self) -> Writes:
         """Move full pages out of the record, and return the writes that must go with it."""
         writes: Writes = {}
         for end in range(len(self.entries), _PAGE_BYTES - 1, -_PAGE_BYTES):
-            writes[self._page_key(self.next_page)] = self.entries[end - _PAGE_BYTES : end]
+            page = self.entries[end - _PAGE_BYTES : end]
+            writes[self._page_key(self.next_page)] = _PAGE_VERSION + page
             self.next_page += 1
         self.entries = self.entries[: len(self.entries) % _PAGE_BYTES]
         return writes | self.drop_pages(self.next_page - _MAX_PAGES)
@@ -100,17 +132,17 @@ class LiveRecord:
         self.first_event = max(self.first_event, first_event)
         self.entries = self._untrimmed(self.entries)
         keys = self.page_keys()[::-1]
-        pages = [self._untrimmed(page or b"") for page in backend.get(keys)]
+        pages = [self._untrimmed(_page_entries(page or b"")) for page in backend.get(keys)]
         emptied = next((number for number, page in enumerate(pages) if page), len(pages))
         # Entries are in order of arrival, so only the oldest page that is left can have changed.
-        oldest = {keys[emptied]: pages[emptied]} if emptied < len(pages) else {}
+        oldest = {keys[emptied]: _PAGE_VERSION + pages[emptied]} if emptied < len(pages) else {}
         return self.drop_pages(self.first_page + emptied) | oldest
 
     def page_keys(self) -> list[str]:
         """Latest first."""
         return list(map(self._page_key, reversed(range(self.first_page, self.next_page))))
 
-    def _untrimmed(self, entries: bytes) -> bytes:
+    def _untrimmed(self, entries: bytes | memoryview) -> bytes:
         array = np.frombuffer(entries, LIVE_ENTRY)
         return array[array["event"] >= self.first_event].tobytes()
 
@@ -130,8 +162,16 @@ def read_pages(backend: Backend, records: Sequence[LiveRecord]) -> bool:
     for record, page_keys in zip(records, keys, strict=True):
         pages = [page for _ in page_keys if (page := next(values))]
         if len(pages) < len(page_keys):
-            if backend.get([live_key(user_tag(record.user))]) != [record.pack()]:
+            [stored] = backend.get([live_key(user_tag(record.user))])
+            if not stored or LiveRecord.unpack(stored) != record:
                 return False
             raise UnreadableError("the store lost part of a user's history; restore a backup")
-        record.entries += b"".join(pages)
+        record.entries = b"".join([record.entries, *map(_page_entries, pages)])
     return True
+
+
+def _page_entries(page: bytes) -> bytes | memoryview:
+    if old_formats.is_unversioned_page(page):
+        return old_formats.upgraded_entries(page)
+    require_format(page[0], LIVE_FORMAT, "events")
+    return memoryview(page)[1:]

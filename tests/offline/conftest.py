@@ -48,10 +48,10 @@ def refusal():
 
 @pytest.fixture(scope="session")
 def rows():
-    """The rows of a table of text columns, as tuples."""
+    """The rows of a table of text columns, as tuples. Types of event are left out."""
 
     def rows(table):
-        columns = [column for column in vars(table).values() if hasattr(column, "codes")]
+        columns = [c for name, c in vars(table).items() if hasattr(c, "codes") and name != "event"]
         texts = [[column.values[code] for code in column.codes] for column in columns]
         return list(zip(*texts, strict=True))
 

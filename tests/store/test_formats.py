@@ -14,7 +14,7 @@ import pytest
 from kni import Recommender
 from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
-from kni.store.archive import export
+from kni.store.archive import EXPORT_FORMAT, export
 from kni.store.formats import user_tag
 from kni.store.live.records import LIVE_FORMAT
 from kni.store.store import Store
@@ -60,7 +60,9 @@ def test_the_bundle_gives_the_scores_that_it_gave(sample, expected):
 def test_the_store_answers_and_exports_as_it_did(store, expected):
     assert_answers(store, expected)
     export(store, out := io.BytesIO())
-    assert [json.loads(line) for line in out.getvalue().splitlines()] == expected["export"]
+    header, *lines = map(json.loads, out.getvalue().splitlines())
+    assert header == expected["export"][0] | {"version": EXPORT_FORMAT}
+    assert lines == expected["export"][1:]
 
 
 def test_the_store_answers_the_same_once_this_version_has_rewritten_it(store, expected):

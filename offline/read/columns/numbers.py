@@ -8,8 +8,8 @@ from ....common.values import NUMERIC_SHARE
 
 _DECORATION = re.compile(r"[\s$€£¥₹']")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d", re.ASCII)
-_DECIMAL_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
+DECIMAL_POINT = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?")
+DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
 _MISSING = re.compile(r"n/?a|nan|null|none|-|\\N|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 
 
@@ -27,8 +27,8 @@ def normalize_numbers(values: Collection[str], *, commas_expected: bool) -> dict
     numbers = {value: bare for value, bare in stripped.items() if _NUMBER_LIKE.fullmatch(bare)}
     if not numbers or len(numbers) < NUMERIC_SHARE * (len(values) - len(missing)):
         return {}
-    point = all(map(_DECIMAL_POINT.fullmatch, numbers.values()))
-    comma = all(map(_DECIMAL_COMMA.fullmatch, numbers.values()))
+    point = all(map(DECIMAL_POINT.fullmatch, numbers.values()))
+    comma = all(map(DECIMAL_COMMA.fullmatch, numbers.values()))
     if not point and not comma:
         return {}  # The column holds dates, versions or lists.
     if point and comma:

@@ -48,6 +48,11 @@ def describe_columns(table: Table, columns: Columns, *, list_unused: bool = True
     return text if table.has_header else f"no header, so {text}"
 
 
+def holds_json(table: Table, field: Field) -> bool:
+    sample = table.sample_of(field)
+    return field.storage == "nested" or (bool(sample) and all(map(_JSON_VALUE.fullmatch, sample)))
+
+
 def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
     choice = kind.chosen.get(role.name)
     if choice is None or choice == IGNORED:
@@ -119,9 +124,7 @@ def _check(table: Table, columns: Columns) -> None:
                 f"{table.name}: {field} cannot be both the {role_of[field]} and the {role}; "
                 "choose another column for one"
             )
-        sample = table.sample_of(field)
-        is_json = bool(sample) and all(map(_JSON_VALUE.fullmatch, sample))
-        if field.storage == "nested" or is_json:
+        if holds_json(table, field):
             raise InputError(
                 f"{table.name}: {field} holds lists or objects{_nested_hint(table)}; "
                 f"write one {role} per row"

@@ -63,6 +63,11 @@ class DelimitedTable(Table):
     rows_above: int
     is_sheet: bool
 
+    @property
+    def expects_decimal_commas(self) -> bool:
+        """Spreadsheets separate cells by semicolons where the comma is the decimal mark."""
+        return self.dialect.separator == ";"
+
     def locate(self, row: int) -> str:
         with self.path.open(encoding="utf-8") as lines:
             records = islice(enumerate(self.dialect.records(lines), 1), self.rows_above, None)

@@ -78,6 +78,10 @@ class Table(ABC):
     def has_header(self) -> bool:
         return any(field.header is not None for field in self.fields)
 
+    @property
+    def expects_decimal_commas(self) -> bool:
+        return False
+
     def sample_of(self, field: Field) -> list[str]:
         cells = (row[field.position] for row in self.sample if field.position < len(row))
         return [cell for cell in cells if cell not in ("", _NO_VALUE)]

@@ -1,17 +1,21 @@
 """Loads what `kni events export` wrote: events, catalogue changes and erasures."""
 
 from ....common.errors import InputError
+from ....common.event_types import Meaning, meaning_of
+from ..columns.event_types import EventType, note_event_types
 from ..formats.table import Field, Table
 from ..messages import counted
 from ..workspace import Workspace
+from .feedback import IS_SKIPPED, meaning_code, stored_columns
 from .rules import KEPT, Refuse, Rule, load
 
-NEWEST_VERSION = 1
+NEWEST_VERSION = 2
 
 _HEAD = "kni-export"  # The type of an export's first line.
 _FIELDS = {
     **dict.fromkeys(["type", "user", "item", "id", "title", "file_title"], "VARCHAR"),
-    **dict.fromkeys(["version", "label", "rating", "timestamp", "received"], "DOUBLE"),
+    **dict.fromkeys(["event", "basket"], "VARCHAR"),
+    **dict.fromkeys(["version", "label", "rating", "quantity", "timestamp", "received"], "DOUBLE"),
     **dict.fromkeys(["attributes", "file_attributes"], "MAP(VARCHAR, VARCHAR[])"),
     **dict.fromkeys(["hidden", "reset", "in_file"], "BOOLEAN"),
 }
@@ -55,14 +59,29 @@ def drop_repeats(space: Workspace) -> int:
     """)
 
 
-def append_events(space: Workspace, file: int) -> None:
-    """Appends one export's remaining events to the table `interactions`."""
+def append_events(space: Workspace, file: int, name: str) -> None:
+    """Appends one export's remaining events to the table `interactions`.
+
+    Any caller of the service can send any type, so an unknown one is a click, as it was there.
+    """
+    events = f"exported WHERE file = {file} AND type = 'event' AND {KEPT}"
+    found = space.run(f"""
+        SELECT event, count(*) AS uses, bool_or(coalesce(label, rating) IS NULL)
+        FROM {events} AND event IS NOT NULL GROUP BY event ORDER BY uses DESC, event
+    """)
+    labels = space.options.labels_by_key
+    types = [EventType(event, n, meaning_of(event, labels), decides) for event, n, decides in found]
+    meanings: dict[str, Meaning] = {event.name: event.meaning for event in types}
+    details = ["event", "quantity", "basket"]
+    given = [role for role in details if space.scalar(f"SELECT count({role}) FROM {events}")]
     space.run(f"""
         INSERT INTO interactions BY NAME
-        SELECT user, item, label = 1 AS label, rating, timestamp AS time, dropped,
-            true AS exported
-        FROM exported WHERE file = {file} AND type = 'event' AND {KEPT}
+        SELECT {stored_columns(space, given, meanings.values())}, dropped, true AS exported
+        FROM (
+            SELECT *, timestamp AS time, {meaning_code("event", meanings)} AS meaning FROM {events}
+        ) WHERE NOT coalesce({IS_SKIPPED}, false)
     """)
+    note_event_types(space, name, types)
 
 
 def _value(field: Field | None, sql_type: str) -> str:
@@ -96,8 +115,10 @@ def _rules(line_type: Field) -> list[Rule]:
         "an item": "type IN ('event', 'item') AND item IS NULL",
         "a time in 'received'": f"type != '{_HEAD}' AND NOT coalesce(isfinite(received), false)",
         "a number in 'timestamp'": "NOT isfinite(timestamp)",
-        "either a label of 0 or 1 or a rating": """type = 'event' AND (
-            (label IS NULL) = (rating IS NULL) OR label NOT IN (0, 1) OR NOT isfinite(rating))""",
+        "a number in 'quantity'": "NOT isfinite(quantity)",
+        "either a label of 0 or 1 or a rating, or else a type": """type = 'event' AND (
+            label + rating IS NOT NULL OR label NOT IN (0, 1) OR NOT isfinite(rating)
+            OR (coalesce(label, rating, quantity) IS NULL AND event IS NULL))""",
     }
     problems |= {condition: f"needs {what}; export it again" for what, condition in lacks.items()}
     return [Refuse(condition, line_type, problem) for condition, problem in problems.items()]

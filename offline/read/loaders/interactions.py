@@ -2,19 +2,33 @@
 
 from collections.abc import Mapping, Sequence
 from time import time as unix_time
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ....common.errors import InputError
+from ....common.event_types import type_key
+from ....store.formats import name_hash
 from ..file_kinds import INTERACTIONS
 from ..formats.detect import open_tables
 from ..messages import counted
-from ..parsed import Column, Interactions
+from ..parsed import Column, Interactions, numbered
 from ..workspace import Workspace
 from . import export_file
+from .feedback import create_interactions
 from .log_file import load_log
 from .rating_scale import find_positive_rating
 from .rules import KEPT, Loaded, create_table
+
+# The optional columns of the table `interactions`, each with SQL that fills its gaps.
+_DETAILS = {
+    "event": "coalesce(event, '')",
+    "basket": "coalesce(basket, '')",
+    # A quantity must keep its sign, and stay finite, in 32 bits.
+    "quantity": """CASE WHEN quantity IS NULL THEN 1 WHEN isinf(quantity) THEN quantity
+        ELSE sign(quantity) * least(greatest(abs(quantity), 1e-30), 1e30) END::FLOAT""",
+}
 
 
 def load_interactions(
@@ -47,12 +61,11 @@ def load_interactions(
     if repeats := export_file.drop_repeats(space):
         space.notes.append(f"Skipped {counted(repeats, 'event')} that the exports repeat")
 
-    types = {"user": "VARCHAR", "item": "VARCHAR", "label": "BOOLEAN", "exported": "BOOLEAN"}
-    create_table(space, "interactions", types | {"rating": "DOUBLE", "time": "DOUBLE"})
+    create_interactions(space)
     logs: dict[str, Loaded] = {}
     for file, table in enumerate(tables):
         if export_file.is_export(table):
-            export_file.append_events(space, file)
+            export_file.append_events(space, file, table.name)
         else:
             logs[table.name] = log = load_log(space, table, kind)
             # A log's clock cannot be trusted, so all of an erased user's rows go. What they did
@@ -83,10 +96,13 @@ def _erase(space: Workspace, table: str, among: str) -> int:
 
 
 def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]) -> Interactions:
+    stored = {name for name, *_ in space.run("DESCRIBE interactions")}
+    details = {name: sql for name, sql in _DETAILS.items() if name in stored}
     query = f"""
         SELECT user, item, rowid AS position, rating IS NOT NULL AS rated,
             coalesce(label, rating >= '{threshold or 0}'::DOUBLE) AS positive,
-            coalesce(time, 'NaN') AS time, coalesce(exported, false) AS exported
+            coalesce(time, 'NaN') AS time, coalesce(exported, false) AS exported,
+            {", ".join(f"{sql} AS {name}" for name, sql in details.items())}
         FROM interactions WHERE {KEPT}
     """
     # Erased rows count here, or erasing the last user to click would look like a truncated log.
@@ -96,21 +112,53 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
             UNION ALL SELECT true, timestamp FROM exported WHERE type = 'event'
         ) WHERE time <= {unix_time()} GROUP BY 1
     """)
-    (user, item), (position, positive, rated, time, exported) = space.fetch(
-        query, ["user", "item"], ["position", "positive", "rated", "time", "exported"]
-    )
+    texts = ["user", "item", *(name for name in details if name != "quantity")]
+    numbers = ["positive", "rated", "time", "exported", *details.keys() & {"quantity"}]
+    columns, (position, *arrays) = space.fetch(query, texts, ["position", *numbers])
     space.run(
         "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
     )
     order = np.argsort(position, kind="stable")  # This restores the order of the files.
+    text = {name: Column(c.values, c.codes[order]) for name, c in zip(texts, columns, strict=True)}
+    number = {name: array[order] for name, array in zip(numbers, arrays, strict=True)}
+
+    def constant(value: np.generic) -> NDArray[Any]:
+        return np.broadcast_to(value, len(order))
+
+    types = _one_spelling(text["event"]) if "event" in text else Column([""], constant(np.int32(0)))
     return Interactions(
-        user=Column(user.values, user.codes[order]),
-        item=Column(item.values, item.codes[order]),
-        positive=positive[order],
-        rated=rated[order],
-        time=time[order],
-        exported=exported[order],
+        user=text["user"],
+        item=text["item"],
+        positive=number["positive"],
+        rated=number["rated"],
+        time=number["time"],
+        exported=number["exported"],
+        event=types,
+        quantity=number.get("quantity", constant(np.float32(1))),
+        basket=_hashes(text["basket"]) if "basket" in text else constant(np.uint32(0)),
+        event_labels=_event_labels(space),
         positive_rating=threshold,
         erased_at=erasures,
         ends=dict(ends),
     )
+
+
+def _one_spelling(types: Column) -> Column:
+    """Merges the spellings of each type into its commonest one."""
+    commonest: dict[str, str] = {}
+    for code in np.argsort(-np.bincount(types.codes), kind="stable").tolist():
+        commonest.setdefault(type_key(types.values[code]), types.values[code])
+    numbers = numbered(sorted(commonest.values()))
+    codes = types.among({name: numbers[commonest[type_key(name)]] for name in types.values})
+    return Column(list(numbers), codes)
+
+
+def _hashes(baskets: Column) -> NDArray[np.uint32]:
+    hashes = (name_hash(name) if name else 0 for name in baskets.values)
+    return np.fromiter(hashes, np.uint32)[baskets.codes]
+
+
+def _event_labels(space: Workspace) -> dict[str, bool | None]:
+    labels = {"positive": True, "negative": False, "skipped": None}
+    seen = {key: labels[m] for key, m in sorted(space.event_meanings.items()) if m in labels}
+    return {**seen, **space.options.labels_by_key}

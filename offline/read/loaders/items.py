@@ -143,7 +143,7 @@ def _add_attribute(space: Workspace, table: Table, field: Field, name: str) -> N
     """)
     distinct = [value for (value,) in space.run("SELECT DISTINCT value FROM cells")]
     try:
-        normalized = normalize_numbers(distinct, commas_expected=_separator(table) == ";")
+        normalized = normalize_numbers(distinct, commas_expected=table.expects_decimal_commas)
     except AmbiguousNumberError as error:
         row = space.scalar("SELECT min(row) FROM cells WHERE value = ?", str(error))
         problem = "may have decimals or thousands; write the column without thousands separators"

@@ -5,14 +5,18 @@ import shlex
 from collections.abc import Callable
 
 from ....common.errors import InputError
-from ..columns.event_types import SKIPPED_EVENT, are_events, event_label, find_event_types
+from ....common.event_types import Meaning
+from ..columns.baskets import basket_id, find_basket
+from ..columns.event_types import are_events, find_event_types, note_event_types
+from ..columns.quantities import quantities
 from ..columns.roles import Columns, describe_columns, find_columns
 from ..columns.times import EARLIEST, LATEST, unix_seconds
 from ..file_kinds import IGNORED, FileKind, name_key
 from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
-from ..messages import counted, joined, listed
+from ..messages import counted, listed
 from ..workspace import Workspace
+from .feedback import IS_SKIPPED, meaning_code, stored_columns
 from .rules import Loaded, Refuse, Rule, Skip, load, non_data_rules, required
 
 _TIME_LIKE = re.compile(r"\d{8,}(\.\d+)?|\d+[-/. ]\w+[-/. ]\d+.*")
@@ -31,21 +35,16 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
             columns |= _columns_by_position(space, table, kind, columns)
         elif not _FEEDBACK & columns.keys() and "event" not in kind.chosen:
             columns |= _events_by_value(table, columns)
+        if "basket" not in kind.chosen:
+            columns |= find_basket(space, table, columns)
         values = _values(space, table, columns)
         types = find_event_types(space, table, columns) if "event" in columns else []
-    if types:
-        values["event"] = event_label(columns["event"], types)
-    # A label or a rating takes precedence over what the event type or the quantity implies.
-    stored = """user, item, rating, time, coalesce(
-        label = 1, CASE WHEN rating IS NULL THEN coalesce(event = 1, quantity > 0, true) END
-    ) AS label"""
+    meanings: dict[str, Meaning] = {event.name: event.meaning for event in types}
+    values["meaning"] = meaning_code(values["event"], meanings)
+    stored = stored_columns(space, columns, meanings.values())
     loaded = load(space, table, "interactions", values, _rules(columns), stored)
     space.notes.append(f"{table.name}: {loaded}; {describe_columns(table, columns)}")
-    if types:
-        events = joined(map(str, types))
-        space.notes.append(
-            f"{table.name}: events are {events}; --event-labels changes what each means"
-        )
+    note_event_types(space, table.name, types)
     if _FEEDBACK & columns.keys() == {"rating"}:
         query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
         if unrated := space.scalar(f"{query} AND label"):
@@ -136,26 +135,16 @@ def _values(space: Workspace, table: Table, columns: Columns) -> dict[str, str]:
         ),
         "rating": lambda field: field.number,
         "time": lambda field: unix_seconds(space, table, field),
-        "quantity": _quantity,
+        "event": lambda field: field.text,
+        "quantity": lambda field: quantities(space, table, field),
+        "basket": basket_id,
     }
     found = {role: parse(columns[role]) for role, parse in parsers.items() if role in columns}
-    return dict.fromkeys([*parsers, "event"], "NULL::DOUBLE") | found
-
-
-def _quantity(field: Field) -> str:
-    """Only the sign matters, so it need not be known whether 1,200 has a decimal comma."""
-    digits = f"regexp_replace({field.text}, '[,. ]', '', 'g')"
-    return f"coalesce(nullif({field.number}, 'NaN'), TRY_CAST({digits} AS DOUBLE), {field.number})"
+    return dict.fromkeys(parsers, "NULL::DOUBLE") | found
 
 
 def _rules(columns: Columns) -> list[Rule]:
-    rules = [
-        *non_data_rules(columns, ["user", "item"], ["label", "rating", "time"]),
-        Skip("user IS NULL", "with no user"),
-        Skip("quantity < 0", "with a negative quantity"),
-        Skip(f"event = {SKIPPED_EVENT}", "of a skipped event type"),
-        required(columns, "item"),
-    ]
+    refusals = [required(columns, "item")]
     checks = {
         "label": ("label NOT IN (-1, 0, 1)", "is not a label (0 or 1)"),
         "rating": ("NOT isfinite(rating)", "is not a rating"),
@@ -167,12 +156,20 @@ def _rules(columns: Columns) -> list[Rule]:
     }
     for role, (condition, problem) in checks.items():
         if role in columns:
-            rules.append(Refuse(condition, columns[role], f"{problem}; {_fix(role)}"))
+            refusals.append(Refuse(condition, columns[role], f"{problem}; {_fix(role)}"))
+    # Books of orders hold discounts and corrections, which name no item.
+    invalid = " OR ".join(rule.condition for rule in refusals)
     # A row with no rating is a click, as in the service, but an empty label or event is an error.
     if role := next((role for role in ("label", "event") if role in columns), None):
-        missing = "label IS NULL AND rating IS NULL AND event IS NULL"
-        rules.append(Refuse(missing, columns[role], f"is no {role}; {_fix(role)}"))
-    return rules
+        missing = "coalesce(label, rating, meaning) IS NULL AND coalesce(quantity, 0) >= 0"
+        refusals.append(Refuse(missing, columns[role], f"is no {role}; {_fix(role)}"))
+    return [
+        *non_data_rules(columns, ["user", "item"], ["label", "rating", "time"]),
+        Skip("user IS NULL", "with no user"),
+        Skip(IS_SKIPPED, "of a skipped event type"),
+        Skip(f"quantity < 0 AND ({invalid})", "with a negative quantity and a missing or bad cell"),
+        *refusals,
+    ]
 
 
 def _fix(role: str) -> str:

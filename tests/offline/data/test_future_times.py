@@ -105,7 +105,9 @@ def test_no_time_is_left_in_the_future_and_exports_keep_theirs_and_decide(log):
     items, ahead, exported = np.array(log, float).T
     logged, exported, ones = NOW + ahead, exported > 0, np.ones(len(log), bool)
     user, item = Column(["u"], np.zeros(len(log), np.int32)), Column([], items.astype(np.int32))
-    times = corrected_times(Interactions(user, item, ones, ~ones, logged.copy(), exported), NOW)
+    details = Column([""], np.zeros(len(ones), np.int32)), ones * 1.0, ones * 0
+    log = Interactions(user, item, ones, ~ones, logged.copy(), exported, *details)
+    times = corrected_times(log, NOW)
     assert not (times > NOW).any()
     assert (np.isnan(times) == np.isnan(logged)).all()
     trusted = exported & (logged <= NOW)

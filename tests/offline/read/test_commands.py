@@ -33,6 +33,9 @@ def test_flags_reach_the_reader(run, write):
         "pairs": 1,
         "first_time": "2026-03-01T00:00:00Z",
         "last_time": "2026-03-01T00:00:00Z",
+        "types": {"buy": 1},
+        "baskets": 0,
+        "returns": 0,
     }
     assert "log.csv: 1 row (skipped: 1 of a skipped event type)" in run(f"inspect log.csv {flags}")
 

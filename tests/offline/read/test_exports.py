@@ -131,8 +131,8 @@ def test_an_export_with_no_events(export, write, refusal):
 
 
 def test_a_newer_export_is_refused(export, refusal):
-    message = refusal(read_dataset, [export({"type": "novel"}, version=2)])
-    assert "version 2, and this kni reads up to version 1; upgrade kni" in message
+    message = refusal(read_dataset, [export({"type": "novel"}, version=3)])
+    assert "version 3, and this kni reads up to version 2; upgrade kni" in message
 
 
 @pytest.mark.parametrize(

@@ -47,8 +47,13 @@ def test_a_shop_workbook(workbook, rows):
         Products=[["SKU", "Name", "Price"], [71053, "Lantern", 3.39]],
     )
     dataset = read_dataset([book], items=f"{book}#Products")
-    assert rows(dataset.interactions) == [("17850", "085123"), ("17851", "71053")]
-    assert dataset.interactions.time.tolist() == [MARCH_1, MARCH_1 + 12 * 3600]
+    assert rows(dataset.interactions) == [
+        ("17850", "085123"),
+        ("17851", "71053"),
+        ("17850", "71053"),
+    ]
+    assert dataset.interactions.quantity.tolist() == [6, 600, -1]
+    assert dataset.interactions.time.tolist() == [MARCH_1, MARCH_1 + 12 * 3600, MARCH_1]
     assert rows(dataset.catalogue.attributes) == [("71053", "Price", "3.39")]
     assert dataset.describe()[0].startswith(
         "book.xlsx#Orders: 2 rows (skipped: 1 with a negative quantity, 1 with no user)"

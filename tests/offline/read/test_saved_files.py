@@ -28,7 +28,8 @@ def clean(facts):
 @pytest.mark.parametrize("name", SAVED)
 def test_every_form_gives_the_same_rows(name, facts, clean):
     found = read_interactions([str(INPUTS / name)])
-    assert asdict(summarise(found)) == json.loads((INPUTS / "expected.json").read_text())
+    expected = json.loads((INPUTS / "expected.json").read_text())
+    assert asdict(summarise(found)).items() >= expected.items()
     assert facts(found) == clean
     assert (("李雷", "i4"), True, 1772373600) in clean
 

@@ -32,9 +32,8 @@ def test_ratings_on_no_scale_are_refused(ratings, read, refusal):
 
 def test_counts_are_not_ratings(read):
     dataset = read(column("Quantity", 1, "1,200", 0, -2))
-    assert dataset.interactions.positive.tolist() == [True, True, False]
+    assert dataset.interactions.positive.tolist() == [True, True, False, False]
     assert dataset.interactions.positive_rating is None
-    assert "(skipped: 1 with a negative quantity)" in dataset.describe()[0]
 
 
 def test_labels(read):
