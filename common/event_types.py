@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
@@ -37,7 +38,7 @@ _NON_CLICKS = re.compile(
 @functools.lru_cache(1024)
 def type_key(name: str) -> str:
     """One spelling for `Add to cart`, `add_to_cart` and `addToCart`."""
-    return re.sub(r"[\s_.-]+", "", name.casefold()) or name
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 def is_click(name: str) -> bool:

@@ -15,7 +15,6 @@ from pydantic import (
     PlainValidator,
     StrictBool,
     StringConstraints,
-    TypeAdapter,
     model_validator,
 )
 from pydantic_core import core_schema
@@ -94,11 +93,15 @@ def _plausible(moment: datetime) -> datetime:
 def _context_value(value: Any) -> str | float | None:
     if isinstance(value, bool):
         return _number_as_text(value)
-    if isinstance(value, str):
-        return _CONTEXT_TEXT.validate_python(value)
+    if isinstance(value, str) and len(value) <= MAX_ID_LENGTH:
+        value.encode()  # This refuses half of a surrogate pair, which could not be stored.
+        return value
     if value is None or (isinstance(value, int | float) and abs(value) <= MAX_CONTEXT_NUMBER):
         return value
-    raise ValueError(f"must be text, true, false or a number within ±{MAX_CONTEXT_NUMBER:.0e}")
+    raise ValueError(
+        f"must be text of at most {MAX_ID_LENGTH} characters, true, false, "
+        f"or a number within ±{MAX_CONTEXT_NUMBER:.0e}"
+    )
 
 
 def _without_nulls(context: dict[str, str | float | None]) -> dict[str, str | float]:
@@ -111,8 +114,6 @@ def _in_single_precision(quantity: float) -> float:
         raise ValueError(f"must be 0, or at least {1 / MAX_QUANTITY} in size")
     return quantity
 
-
-_CONTEXT_TEXT = TypeAdapter[str](Annotated[str, StringConstraints(max_length=MAX_ID_LENGTH)])
 
 Id = Annotated[str, _TextOrInteger]
 UrlId = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]

@@ -22,6 +22,7 @@ _ENTRY_1 = np.dtype([("hash", "<u8"), ("time", "<f8"), ("rating", "<f8")])
 _ENTRY_2 = np.dtype([*_ENTRY_1.descr, ("event", "<u8")])
 # An entry is now one of format 2 followed by these bytes: no type, a quantity of 1 and no basket.
 _ADDED_FIELDS = struct.pack("<IfI", 0, 1.0, 0)
+_BLANK_ENTRY = bytes(_ENTRY_2.itemsize) + _ADDED_FIELDS
 _OPAQUE_ENTRY_2 = np.dtype(f"V{_ENTRY_2.itemsize}")
 _MAX_UPGRADED_PAIRS = 5000
 _TRENDING = "log:{trending}"
@@ -47,7 +48,10 @@ def is_unversioned_page(page: bytes) -> bool:
 
 def upgraded_entries(entries: bytes) -> bytes:
     """Entries of format 2, from a record or a page, as LIVE_ENTRY values."""
-    return _ADDED_FIELDS.join([*np.frombuffer(entries, _OPAQUE_ENTRY_2).tolist(), b""])
+    old = np.frombuffer(entries, _OPAQUE_ENTRY_2)
+    upgraded = bytearray(_BLANK_ENTRY * len(old))
+    np.ndarray(len(old), _OPAQUE_ENTRY_2, upgraded, 0, len(_BLANK_ENTRY))[:] = old
+    return bytes(upgraded)
 
 
 def predates_pairs(value: bytes) -> bool:

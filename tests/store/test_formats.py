@@ -9,14 +9,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from kni import Recommender
+from kni.common.errors import UnreadableError
 from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
 from kni.store.archive import EXPORT_FORMAT, export
-from kni.store.formats import user_tag
-from kni.store.live.records import LIVE_FORMAT
+from kni.store.formats import id_hashes, name_hash, user_tag
+from kni.store.live.records import LIVE_ENTRY, LIVE_FORMAT, read_pages
 from kni.store.store import Store
 from support.stored import event, keys
 
@@ -77,3 +79,43 @@ def test_the_store_answers_the_same_once_this_version_has_rewritten_it(store, ex
     store.erase("visitor")
     left = {key for key in keys(store) if user_tag("visitor") in key}
     assert {key.partition(":")[0] for key in left} == {"live", "event-id"}
+
+
+def history(store, user):
+    [record] = (r for page in store.events.record_pages() for r in page if r.user == user)
+    assert read_pages(store._backend, [record])
+    return np.frombuffer(record.entries, LIVE_ENTRY)
+
+
+@pytest.mark.parametrize("sample", SAMPLES[1:2], ids=["format-2"])
+class TestPagesWithoutAVersion:
+    def test_they_mix_with_new_pages_and_are_trimmed(self, store, expected):
+        old = [line for line in expected["export"] if line.get("user") == "regular"]
+        store.events.add([event("regular", "new", event="buy", quantity=2.0)] * 200)
+        for trimmed in (0, 5):
+            store.events.trim(old[trimmed]["received"])
+            found, kept = history(store, "regular")[::-1], old[trimmed:]
+            items = [line["item"] for line in kept] + ["new"] * 200
+            assert found["hash"].tolist() == id_hashes(items).tolist()
+            assert found[["type", "quantity", "basket"]].tolist() == (
+                [(0, 1, 0)] * len(kept) + [(name_hash("buy"), 2, 0)] * 200
+            )
+
+    def test_a_lost_one_is_reported(self, store):
+        store._backend.delete(list(keys(store, "history:")))
+        with pytest.raises(UnreadableError, match="lost part of a user's history"):
+            history(store, "regular")
+
+
+def test_a_page_of_a_newer_format_is_refused(new_store):
+    with Store(*new_store("sqlite")) as store:
+        store.events.add([event("u", "p")] * 128)
+        [key] = keys(store, "history:")
+        [page] = store._backend.get([key])
+        store._backend.put([(key, bytes([LIVE_FORMAT + 1]) + page[1:])])
+        with pytest.raises(UnreadableError, match="upgrade kni"):
+            history(store, "u")
+
+
+def test_the_hash_of_a_name_never_changes():
+    assert name_hash("abc") == 0x32D153FF

@@ -29,7 +29,10 @@ def find_basket(space: Workspace, table: Table, known: Columns) -> Columns:
 def basket_id(field: Field) -> str:
     """SQL for the id. Rows that are in no order must not make one basket called "NULL"."""
     blanks = ", ".join(map(literal, sorted(NO_ID | {"-", "(not set)"})))
-    return f"CASE WHEN lower({field.text}) NOT IN ({blanks}) THEN {field.text} END"
+    text = field.text
+    # pandas writes 1001.0 in a column of whole numbers that has gaps.
+    return rf"""CASE WHEN suffix({text}, '.0') THEN regexp_replace({text}, '^(\d+)\.0$', '\1')
+        WHEN lower({text}) NOT IN ({blanks}) THEN {text} END"""
 
 
 def _holds_baskets(space: Workspace, table: Table, field: Field, known: Columns) -> bool:
