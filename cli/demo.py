@@ -23,6 +23,8 @@ _REQUESTS = """
 {name} is being served. Open {url} for the console, or paste these in another terminal:
 
   curl '{url}/recommend/{user}?k=5'
+  curl '{url}/recommend/{user}?k=3&only_seen=true'
+  curl '{url}/recommend/visitor?k=3&cart={item}'
   curl '{url}/explain?user={user}&item={item}'
   curl {url}/score -H 'Content-Type: application/json' \\
     -d '{{"user": "{user}", "items": ["{item}"]}}'
@@ -91,7 +93,7 @@ def _train(data: _Sample, scratch: Path, device: str) -> "Bundle":
 
     if data == "synthetic":
         log, items = write_sample(scratch)
-        note = "A synthetic shop: every product and click is generated."
+        note = "A synthetic shop: every product and event is generated."
     else:
         log, items = fetch_movielens()
         note = "MovieLens (ml-latest-small), by GroupLens."

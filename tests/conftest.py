@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kni.offline.data.sample import write_sample
+from support.clicks import write_clicks
 from support.processes import redis_server
 
 settings.register_profile(
@@ -33,7 +33,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session")
 def shop(tmp_path_factory):
     """The synthetic shop's files: users u1 to u600 and items p1 to p240."""
-    return write_sample(tmp_path_factory.mktemp("shop"), users=600)
+    return write_clicks(tmp_path_factory.mktemp("shop"), users=600)
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,6 @@ from kni.common.head_inputs import INPUTS, RERANK_DEPTH, build_inputs
 from kni.model.kgat.model import collaborative_graph
 from kni.model.predictor import Predictor
 from kni.model.registry import MODELS
-from kni.offline.data.sample import write_sample
 from kni.offline.export.bundle import write_bundle
 from kni.offline.job import Inputs
 from kni.offline.progress import Progress
@@ -33,6 +32,7 @@ from kni.store.live.item_change import ItemChange
 from kni.store.store import Store
 from support import client
 from support.checkerboard import ITEMS, USERS, group_of, write_checkerboard
+from support.clicks import write_clicks
 from support.engines import engine_for
 from support.processes import eventually, kni_server
 from support.training import read_csv, write_csv
@@ -185,7 +185,7 @@ def test_training_and_serving_build_the_same_inputs(trained_by, config_name):
 def large_shop(tmp_path_factory):
     """The synthetic shop with each product in three sizes, which fills over two rerank tiers."""
     folder = tmp_path_factory.mktemp("large")
-    clicks = read_csv(write_sample(folder, users=200).clicks)
+    clicks = read_csv(write_clicks(folder, users=200).clicks)
     rows = [(r["user"], f"{r['item']}-{n % 3}", r["timestamp"]) for n, r in enumerate(clicks)]
     log = write_csv(folder / "log.csv", "user,item,timestamp", rows)
     friends = write_csv(folder / "social.csv", "user,friend", [("u1", "u2"), ("u1", "u3")])

@@ -10,7 +10,6 @@ import torch
 
 from kni.model.predictor import Predictor
 from kni.model.registry import MODELS
-from kni.offline.data.sample import write_sample
 from kni.offline.job import Inputs, run_training
 from kni.offline.progress import Progress
 from kni.offline.report.chart import Chart, chart_style
@@ -19,6 +18,7 @@ from kni.offline.report.metric_charts import click_charts, list_charts
 from kni.offline.training.distributed import distributed_context
 from kni.offline.training.train import TrainConfig, train
 from support import training
+from support.clicks import write_clicks
 
 CHARTS = {
     "Learning curve",
@@ -61,7 +61,7 @@ def trained_on(shop, model, **settings):
 
 @pytest.fixture(scope="module")
 def shop(tmp_path_factory):
-    return write_sample(tmp_path_factory.mktemp("shop"), users=250)
+    return write_clicks(tmp_path_factory.mktemp("shop"), users=250)
 
 
 @pytest.fixture(scope="module")
