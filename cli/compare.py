@@ -23,21 +23,28 @@ def compare(
     files: Files,
     model: Annotated[
         list[str] | None,
-        typer.Option(show_default="all that the files allow", help="A model to try; repeatable."),
+        typer.Option(
+            show_default="all that the files allow", description="A model to try; repeatable."
+        ),
     ] = None,
     kg: Kg = None,
     items: Items = None,
     social: Social = None,
     valid: Annotated[
-        str | None, typer.Option(help="Validation rows. Without them, some rows are held out.")
+        str | None,
+        typer.Option(description="Validation rows. Without them, some rows are held out."),
     ] = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Keep each model's bundle in here.")
+        Path | None, typer.Option(metavar="FOLDER", description="Keep each model's bundle in here.")
     ] = None,
-    dim: Annotated[int | None, typer.Option(help="The width of every model's embeddings.")] = None,
-    epochs: Annotated[int | None, typer.Option(help="The most passes over the data.")] = None,
+    dim: Annotated[
+        int | None, typer.Option(description="The width of every model's embeddings.")
+    ] = None,
+    epochs: Annotated[
+        int | None, typer.Option(description="The most passes over the data.")
+    ] = None,
     seed: Annotated[
-        int | None, typer.Option(help="The seed of the split and of every model.")
+        int | None, typer.Option(description="The seed of the split and of every model.")
     ] = None,
     device: Device = "auto",
     as_json: AsJson = False,

@@ -39,7 +39,9 @@ Ctrl-C stops it, and nothing is kept.
 def demo(
     data: Annotated[
         _Sample,
-        typer.Option(help="A generated shop, or MovieLens's small set, which is downloaded."),
+        typer.Option(
+            description="A generated shop, or MovieLens's small set, which is downloaded."
+        ),
     ] = "synthetic",
     host: Host = "127.0.0.1",
     port: Port = 8000,
@@ -49,7 +51,7 @@ def demo(
         typer.Option(
             envvar="KNI_DEMO_PUBLISH_TO",
             metavar="URL",
-            help="Publish to this store, unless it has a live release, and exit.",
+            description="Publish to this store, unless it has a live release, and exit.",
         ),
     ] = None,
     namespace: Namespace = DEFAULT_NAMESPACE,

@@ -10,7 +10,7 @@ import typer
 from ..store.defaults import DEFAULT_NAMESPACE
 from .options import Namespace, StoreUrl, open_store
 
-app = typer.Typer(no_args_is_help=True, help="Export and archive what the service was told.")
+app = typer.Typer(no_args_is_help=True, description="Export and archive what the service was told.")
 
 
 @app.command()
@@ -18,10 +18,10 @@ def export(
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     out: Annotated[
-        Path | None, typer.Option(show_default="standard output", help="A .jsonl file.")
+        Path | None, typer.Option(show_default="standard output", description="A .jsonl file.")
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(help="Only what arrived from this time on, in UTC.")
+        datetime | None, typer.Option(description="Only what arrived from this time on, in UTC.")
     ] = None,
 ) -> None:
     """Write events, catalogue changes and erasures as JSON Lines that `kni train` reads."""
@@ -38,7 +38,7 @@ def export(
 
 @app.command()
 def archive(
-    folder: Annotated[Path, typer.Argument(help="Holds one export for each run.")],
+    folder: Annotated[Path, typer.Argument(description="Holds one export for each run.")],
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     retention_days: Annotated[
@@ -47,7 +47,7 @@ def archive(
             envvar="KNI_RETENTION_DAYS",
             ge=0,
             show_default="keep all",
-            help="Then delete archived events older than this from the store.",
+            description="Then delete archived events older than this from the store.",
         ),
     ] = None,
 ) -> None:

@@ -18,7 +18,9 @@ def inspect(
     kg: Kg = None,
     items: Items = None,
     social: Social = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the counts as JSON.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", description="Print the counts as JSON.")
+    ] = False,
     *,
     options: "ReadOptions",
 ) -> None:

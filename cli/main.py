@@ -55,7 +55,7 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def kni(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+        bool, typer.Option("--version", callback=_show_version, description="Show the version.")
     ] = False,
 ) -> None:
     """A self-hosted recommender. Start with `kni demo`."""

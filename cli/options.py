@@ -10,7 +10,9 @@ from ..store.defaults import DEFAULT_URL
 if TYPE_CHECKING:
     from ..store.store import Store
 
-BundlePath = Annotated[Path, typer.Argument(metavar="BUNDLE", help="A folder from `kni train`.")]
+BundlePath = Annotated[
+    Path, typer.Argument(metavar="BUNDLE", description="A folder from `kni train`.")
+]
 StoreUrl = Annotated[
     str | None,
     typer.Option(
@@ -18,16 +20,19 @@ StoreUrl = Annotated[
         envvar="KNI_STORE",
         metavar="URL",
         show_default=DEFAULT_URL,
-        help="redis://… or sqlite:///path.",
+        description="redis://… or sqlite:///path.",
     ),
 ]
 Namespace = Annotated[
-    str, typer.Option(envvar="KNI_NAMESPACE", help="Keeps recommenders in one store apart.")
+    str, typer.Option(envvar="KNI_NAMESPACE", description="Keeps recommenders in one store apart.")
 ]
 Device = Annotated[
-    Literal["auto", "cpu", "cuda"], typer.Option(envvar="KNI_DEVICE", help="Where the model runs.")
+    Literal["auto", "cpu", "cuda"],
+    typer.Option(envvar="KNI_DEVICE", description="Where the model runs."),
 ]
-Host = Annotated[str, typer.Option(envvar="KNI_HOST", help="Any but loopback needs KNI_API_KEY.")]
+Host = Annotated[
+    str, typer.Option(envvar="KNI_HOST", description="Any but loopback needs KNI_API_KEY.")
+]
 Port = Annotated[int, typer.Option(envvar="KNI_PORT", ge=1, le=65535)]
 SeenDays = Annotated[
     float | None,
@@ -35,11 +40,13 @@ SeenDays = Annotated[
         envvar="KNI_SEEN_DAYS",
         ge=0,
         show_default="never",
-        help="Recommend a seen item again after this many days.",
+        description="Recommend a seen item again after this many days.",
     ),
 ]
-Keep = Annotated[int, typer.Option(envvar="KNI_KEEP", ge=1, help="How many releases to keep.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Keep = Annotated[
+    int, typer.Option(envvar="KNI_KEEP", ge=1, description="How many releases to keep.")
+]
+AsJson = Annotated[bool, typer.Option("--json", description="Print JSON.")]
 
 
 def open_store(url: str | None, namespace: str, *, create: bool = False) -> "Store":

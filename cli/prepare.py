@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 @with_read_options
 def prepare(
     files: Files,
-    out: Annotated[Path, typer.Option(help="The folder for train.csv, valid.csv and test.csv.")],
+    out: Annotated[
+        Path, typer.Option(description="The folder for train.csv, valid.csv and test.csv.")
+    ],
     kg: Kg = None,
-    seed: Annotated[int, typer.Option(ge=0, help="The same seed gives the same files.")] = 0,
+    seed: Annotated[int, typer.Option(ge=0, description="The same seed gives the same files.")] = 0,
     *,
     options: "ReadOptions",
 ) -> None:

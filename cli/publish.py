@@ -14,13 +14,15 @@ def publish(
     namespace: Namespace = DEFAULT_NAMESPACE,
     canary: Annotated[
         float | None,
-        typer.Option(metavar="PERCENT", ge=0, le=100, help="Serve only this share of users."),
+        typer.Option(
+            metavar="PERCENT", ge=0, le=100, description="Serve only this share of users."
+        ),
     ] = None,
     force: Annotated[
         bool,
         typer.Option(
             "--force",
-            help="Publish even a model that lost to popularity, or has less or older data.",
+            description="Publish even a model that lost to popularity, or has less or older data.",
         ),
     ] = False,
     keep: Keep = DEFAULT_KEEP,

@@ -20,17 +20,17 @@ from ..common.errors import InputError
 
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="Interactions: files, folders, globs or URLs."),
+    typer.Argument(metavar="FILE...", description="Interactions: files, folders, globs or URLs."),
 ]
-Kg = Annotated[str | None, typer.Option(help="A knowledge graph: head, relation, tail.")]
-Items = Annotated[str | None, typer.Option(help="Items with their titles and attributes.")]
-Social = Annotated[str | None, typer.Option(help="Friendships: user, friend.")]
+Kg = Annotated[str | None, typer.Option(description="A knowledge graph: head, relation, tail.")]
+Items = Annotated[str | None, typer.Option(description="Items with their titles and attributes.")]
+Social = Annotated[str | None, typer.Option(description="Friendships: user, friend.")]
 
 _EVENT_LABELS = {"1": True, "0": False, "skip": None}
 
 
 def _flag(name: str, kind: Any, text: str, metavar: str | None = None) -> inspect.Parameter:
-    option = typer.Option(help=text, metavar=metavar, rich_help_panel="Reading the files")
+    option = typer.Option(description=text, metavar=metavar, rich_help_panel="Reading the files")
     typed, keyword = Annotated[kind | None, option], inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, keyword, default=None, annotation=typed)
 

@@ -13,13 +13,14 @@ from .options import Device, Namespace, SeenDays, StoreUrl, open_store
 
 
 def recommend(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .parquet or .csv file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", description="A .parquet or .csv file.")],
     bundle: Annotated[
-        Path | None, typer.Argument(help="Without one, the store's live release and its events.")
+        Path | None,
+        typer.Argument(description="Without one, the store's live release and its events."),
     ] = None,
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
-    k: Annotated[int, typer.Option("--k", "-k", ge=1, help="Items for each user.")] = 10,
+    k: Annotated[int, typer.Option("--k", "-k", ge=1, description="Items for each user.")] = 10,
     device: Device = "auto",
     seen_days: SeenDays = None,
 ) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ..store.releases.pointer import Pointer
     from ..store.releases.release import Release
 
-app = typer.Typer(no_args_is_help=True, help="List, promote, roll back and prune releases.")
+app = typer.Typer(no_args_is_help=True, description="List, promote, roll back and prune releases.")
 
 _LINE = (
     "{release:<24}{role:<14}{model:<12}{validation:>15}{replies:>12}{clicks:>10}{click_rate:>12}"
@@ -42,7 +42,7 @@ def list_releases(
 
 @app.command()
 def promote(
-    release: Annotated[str | None, typer.Argument(help="The canary, by default.")] = None,
+    release: Annotated[str | None, typer.Argument(description="The canary, by default.")] = None,
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
 ) -> None:

@@ -14,16 +14,19 @@ if TYPE_CHECKING:
 
 
 def serve(
-    bundle: Annotated[Path | None, typer.Argument(help="Publish this bundle first.")] = None,
+    bundle: Annotated[Path | None, typer.Argument(description="Publish this bundle first.")] = None,
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
     host: Host = "127.0.0.1",
     port: Port = 8000,
-    workers: Annotated[int, typer.Option(envvar="KNI_WORKERS", ge=1, help="Processes.")] = 1,
+    workers: Annotated[int, typer.Option(envvar="KNI_WORKERS", ge=1, description="Processes.")] = 1,
     threads: Annotated[
         int | None,
         typer.Option(
-            envvar="KNI_THREADS", ge=1, show_default="CPUs / workers", help="For each worker."
+            envvar="KNI_THREADS",
+            ge=1,
+            show_default="CPUs / workers",
+            description="For each worker.",
         ),
     ] = None,
     device: Device = "auto",
@@ -31,15 +34,18 @@ def serve(
     trust_gateway: Annotated[
         bool,
         typer.Option(
-            "--trust-gateway", envvar="KNI_TRUST_GATEWAY", help="Need no key: a gateway checks."
+            "--trust-gateway",
+            envvar="KNI_TRUST_GATEWAY",
+            description="Need no key: a gateway checks.",
         ),
     ] = False,
     max_queue: Annotated[
         int | None,
-        typer.Option(envvar="KNI_MAX_QUEUE", ge=1, help="Waiting requests before a 503."),
+        typer.Option(envvar="KNI_MAX_QUEUE", ge=1, description="Waiting requests before a 503."),
     ] = None,
     access_log: Annotated[
-        bool, typer.Option("--access-log", envvar="KNI_ACCESS_LOG", help="Log every request.")
+        bool,
+        typer.Option("--access-log", envvar="KNI_ACCESS_LOG", description="Log every request."),
     ] = False,
 ) -> None:
     """Answer HTTP requests from the store's live release.
