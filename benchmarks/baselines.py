@@ -97,7 +97,7 @@ def measure_baseline(baseline: Baseline, folder: Path) -> dict[str, float]:
     new_items = sorted(set(log.item.values) - set(corpus.items))
     users = log.user.among(numbered(corpus.users))
     items = log.item.among(numbered([*corpus.items, *new_items]))
-    test = Rows(users, items, log.positive, log.rated, log.time)
+    test = Rows.plain(users, items, log.positive, log.rated, log.time)
 
     @functools.cache
     def fitted(settings: tuple[float, ...]) -> Scores:

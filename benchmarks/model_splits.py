@@ -61,7 +61,7 @@ def lastfm(data: Path, reach: int) -> Split:
     corpus = replace(inputs_of(folder), social=str(folder / "social.csv")).read(reach, QUIET)
     log = rows_to_test(folder)
     users, items = log.user.among(numbered(corpus.users)), log.item.among(numbered(corpus.items))
-    test = Rows(users, items, log.positive, log.rated, np.zeros(len(users)))
+    test = Rows.plain(users, items, log.positive, log.rated, np.zeros(len(users)))
     return Split(corpus, corpus.graph, test[items >= 0])
 
 

@@ -18,27 +18,31 @@ _MODEL = "The model"
 
 
 def _setting(text: str, **details: Any) -> Any:
-    return typer.Option(help=text, rich_help_panel=_MODEL, **details)
+    return typer.Option(description=text, rich_help_panel=_MODEL, **details)
 
 
 @with_read_options
 def train(
     files: Files,
-    out: Annotated[Path, typer.Option(metavar="BUNDLE", help="The folder to write.")],
+    out: Annotated[Path, typer.Option(metavar="BUNDLE", description="The folder to write.")],
     kg: Kg = None,
     items: Items = None,
     social: Social = None,
     valid: Annotated[
-        str | None, typer.Option(help="Validation rows. Without them, some rows are held out.")
+        str | None,
+        typer.Option(description="Validation rows. Without them, some rows are held out."),
     ] = None,
     device: Device = "auto",
-    note: Annotated[str | None, typer.Option(help="A line for the console to show.")] = None,
+    note: Annotated[str | None, typer.Option(description="A line for the console to show.")] = None,
     model: Annotated[
         str | None, _setting("kni (the default), kni-paper, kgat, danser, gcmc or score.")
     ] = None,
     dim: Annotated[int | None, _setting("The width of the embeddings.")] = None,
     epochs: Annotated[int | None, _setting("The most passes over the data.")] = None,
     seed: Annotated[int | None, _setting("The same seed gives the same model.")] = None,
+    goal: Annotated[
+        str | None, _setting("The type of event to aim at, such as purchase.", metavar="EVENT")
+    ] = None,
     encoder: Annotated[str | None, _setting("kni-paper: none, light, gcn, sage or gat.")] = None,
     hops: Annotated[int | None, _setting("kni-paper: the encoder's layers.")] = None,
     head: Annotated[str | None, _setting("kni-paper: average, attention, dot or tanh.")] = None,
@@ -55,7 +59,7 @@ def train(
     from ..offline.job import Inputs, run_training
     from ..offline.training.train import TrainConfig
 
-    flags = {"model": model, "dim": dim, "epochs": epochs, "seed": seed}
+    flags = {"model": model, "dim": dim, "epochs": epochs, "seed": seed, "goal": goal}
     flags |= {"encoder": encoder, "hops": hops, "head": head}
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"

@@ -8,94 +8,21 @@ list to the manifest. To offer a new input, write one function and list it in `I
 """
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .histories import Array, UserNeighbourhoods
+
 RERANK_DEPTH = 200
 """How many of the first stage's best items a second stage reorders at a time."""
 
-ExplanationKind = Literal["factorised", "pairwise", "leave-one-out", "attention-paths"]
+ExplanationKind = Literal[
+    "factorised", "linearised", "pairwise", "leave-one-out", "attention-paths"
+]
 """How a model's score is split among the user's neighbours; see docs/architecture.md."""
-
-Array = Any
-"""A NumPy array in serving. In training it may be a PyTorch tensor."""
-
-# Padding to whole blocks fixes the order of each sum, so a score is the same in any batch.
-_BLOCK = 16
-
-
-class Histories(ABC):
-    """The items that some users clicked or rated: one row for each user, latest first.
-
-    Args:
-        starts: [users + 1]. Row `n` is the entries from `starts[n]` up to `starts[n + 1]`.
-        items: [entries], the position of each item in the catalogue.
-        liked: [entries], false for a low rating.
-        max_neighbours: How many of a user's latest items the model takes.
-        uses_dislikes: Whether items with a low rating count as neighbours.
-    """
-
-    def __init__(
-        self,
-        starts: NDArray[np.int64],
-        items: NDArray[np.int32],
-        liked: NDArray[np.bool_],
-        *,
-        max_neighbours: int,
-        uses_dislikes: bool,
-    ) -> None:
-        self.items, self.liked, self.uses_dislikes = items, liked, uses_dislikes
-        # An edge is an entry that the model takes as a neighbour.
-        self._edges = liked.nonzero()[0]
-        self._edge_starts = self._edges.searchsorted(starts)
-        self.degrees = edge_counts = self._edge_starts[1:] - self._edge_starts[:-1]
-        """[users], how many items each user likes."""
-        if uses_dislikes:
-            self._edges, self._edge_starts = np.arange(len(items)), starts
-            edge_counts = np.diff(starts)
-        self._widths = np.minimum(edge_counts, max_neighbours)
-
-    @abstractmethod
-    def times(self, entries: NDArray[np.intp]) -> NDArray[np.float64]:
-        """The Unix time of each entry, in the shape of `entries`."""
-
-    @abstractmethod
-    def history_vectors(self, items: NDArray[np.int32]) -> Array:
-        """[users, slots, width] for `items` of [users, slots]."""
-
-    @abstractmethod
-    def user_embeddings(self, rows: NDArray[np.integer]) -> Array:
-        """[users, width], with zeros for a user who came after training."""
-
-    def groups(self, rows: NDArray[np.integer], slots: int) -> Iterator[NDArray[np.intp]]:
-        """Split the indices of `rows` by history length, into groups of about `slots` slots."""
-        order = np.argsort(-self._widths[rows]) if len(rows) > _BLOCK else np.arange(len(rows))
-        while len(order):
-            size = max(slots // max(int(self._widths[rows[order[0]]]), _BLOCK), _BLOCK)
-            yield order[:size]
-            order = order[size:]
-
-    def neighbourhoods(self, rows: NDArray[np.integer]) -> "UserNeighbourhoods":
-        """Pad the latest neighbours of some rows to one width. Each row must have a like."""
-        widths = self._widths[rows]
-        slots = np.arange(-(-max(widths.tolist()) // _BLOCK) * _BLOCK)
-        mask = slots < widths[:, None]
-        entries = self._edges[self._edge_starts[rows][:, None] + slots * mask]
-        return UserNeighbourhoods(self, rows, entries, self.items[entries], mask)
-
-
-class UserNeighbourhoods(NamedTuple):
-    """`entries`, `items` and `mask` are [users, slots]. Padding repeats a row's first entry."""
-
-    histories: Histories
-    rows: NDArray[np.integer]
-    entries: NDArray[np.intp]
-    items: NDArray[np.int32]
-    mask: NDArray[np.bool_]
 
 
 class NeighbourLists(NamedTuple):
@@ -168,14 +95,23 @@ def _mask(users: UserNeighbourhoods) -> Array:
     """[users, slots]: 1 for a like, 0 for padding, and -1 for a dislike if the model uses them."""
     mask = users.mask.astype(np.float32)
     if users.histories.uses_dislikes:
-        mask[users.mask & ~users.histories.liked[users.entries]] = -1
+        mask[users.mask & ~users.histories.entries.liked[users.entries]] = -1
     return mask
 
 
 def _ages(users: UserNeighbourhoods) -> Array:
     """[users, slots]: the seconds from each item to the user's latest."""
-    times = users.histories.times(users.entries)
-    return (times[:, :1] - times).astype(np.float32)
+    return users.histories.ages(users.rows[:, None], users.entries)
+
+
+def _places(users: UserNeighbourhoods) -> Array:
+    """[users, slots]: 0 for the cart, 1 for the latest event or basket, and so on."""
+    return users.histories.places(users.rows[:, None], users.entries)
+
+
+def _types(users: UserNeighbourhoods) -> Array:
+    """[users, slots]: the number of each event's type."""
+    return users.histories.entries.types[users.entries].astype(np.int64)
 
 
 def _degree(users: UserNeighbourhoods) -> Array:
@@ -200,6 +136,8 @@ INPUTS = {
     "neighbours": Input(_neighbours),
     "mask": Input(_mask),
     "ages": Input(_ages),
+    "places": Input(_places),
+    "types": Input(_types),
     "degree": Input(_degree, has_slots=False),
     "item_neighbours": Input(ItemNeighbourhoods.vectors, "item"),
     "item_mask": Input(_item_mask, "item"),

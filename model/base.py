@@ -17,7 +17,8 @@ from torch import Tensor, nn
 from ..common.head_inputs import ExplanationKind
 from ..common.popularity import popularity
 from .calibration import Calibration
-from .data.graph import Graph, Rows
+from .data.graph import Graph
+from .data.moments import Moments
 from .data.ragged import Ragged
 
 
@@ -35,9 +36,13 @@ class ModelSettings(BaseModel):
     search_space: ClassVar[dict[str, tuple[float, float]]] = {"dim": (32, 256)}
     """The ranges that `--tune` searches. A range is on a log scale unless it starts at zero."""
 
-    def fallback(self, graph: Graph) -> dict[str, Any]:
-        """Changes to these settings that training must also try, keeping the better outcome."""
-        return {}
+    def fallbacks(self, graph: Graph) -> list[dict[str, Any]]:
+        """Changes to these settings that training tries in turn, and keeps if they do no worse."""
+        return []
+
+    def goal_type(self, graph: Graph) -> int | None:
+        """The type of event that the lists aim at, or None for any."""
+        return None
 
     @property
     def reach(self) -> int:
@@ -148,7 +153,8 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     """`head` returns a UserEncoding or a QueryOutput. `reranker` returns one of the other outputs.
 
     The parameters of each one's `forward` name its inputs, from `common.head_inputs.INPUTS`. With
-    a reranker, the head only picks the candidates.
+    a reranker, the head only picks the candidates. `repeat_head` scores a user's own items, from
+    `common.own_items`. `explainer` takes the head's inputs and splits its query by neighbour.
     """
 
     Settings: ClassVar[type[ModelSettings]]
@@ -156,8 +162,12 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     uses_dislikes: ClassVar[bool] = False
     """Whether the items that a user rated low are among their neighbours."""
 
+    in_order = False
+    """Whether the head reads every event in order, and not only the latest of each item."""
+
     head: nn.Module
     reranker: nn.Module | None
+    repeat_head: nn.Module | None
     calibration: Calibration
     """This is the calibration inside the reranker if there is one, and else inside the head."""
 
@@ -165,7 +175,9 @@ class Model(nn.Module, ABC, Generic[_Settings]):
         super().__init__()
         self.graph = graph
         self.settings = settings
-        self.reranker = None
+        self.reranker = self.repeat_head = None
+        self.returning = np.zeros(len(graph.event_types), bool)
+        """[types]: whether lists still rank an item after the user had such an event with it."""
         self.stops_on: Literal["ndcg@10", "auc"] = graph.main_metric
 
     @staticmethod
@@ -176,6 +188,9 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+    def explainer(self) -> nn.Module | None:
+        return None
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array, device=self.device)
@@ -191,7 +206,7 @@ class Model(nn.Module, ABC, Generic[_Settings]):
     def tables(self, graph: Graph) -> Tables:
         """The tables for the training graph, or for one with the held-out rows put back."""
 
-    def adapt(self, held_out: Rows) -> None:
+    def adapt(self, held_out: Moments) -> None:
         """Fit whatever is fitted on held-out rows, once training has stopped."""
 
     def for_refit(self, graph: Graph, epochs: int) -> tuple[Self, int]:
@@ -203,6 +218,9 @@ class Model(nn.Module, ABC, Generic[_Settings]):
         model = type(self)(graph, self.settings).to(self.device)
         model.load_state_dict(self.state_dict())
         return model, math.ceil(epochs / 2)
+
+    def inherit(self, validated: nn.Module) -> None:
+        """After a refit, take from the validated model whatever `for_refit` did not."""
 
 
 AnyModel = Model[Any]

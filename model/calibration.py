@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from .nn.optimizers import minimise
 
-_TYPICAL_LOG_DEGREE = 2.0
+TYPICAL_LOG_DEGREE = 2.0
 # The scale has a floor, so that no fit can make all of a user's scores equal.
 _MIN_LOG_SCALE = -5.0
 
@@ -18,7 +18,7 @@ _MIN_LOG_SCALE = -5.0
 def degree_line(weights: Tensor, degree: Tensor) -> Tensor:
     """weights[0] + weights[1] · log degree, centred so that the two can be fitted apart."""
     # Double precision keeps the last bit of a score independent of its position in a batch.
-    return weights[0] + weights[1] * (degree.double().clamp(min=1).log() - _TYPICAL_LOG_DEGREE)
+    return weights[0] + weights[1] * (degree.double().clamp(min=1).log() - TYPICAL_LOG_DEGREE)
 
 
 class Calibration(nn.Module):

@@ -1,5 +1,7 @@
 """Scores in PyTorch as the service does in ONNX Runtime, for validation and to check an export."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -8,13 +10,15 @@ from torch.nn import functional
 
 from ..common.head_inputs import (
     RERANK_DEPTH,
-    Histories,
     ItemNeighbourhoods,
     NeighbourLists,
     build_inputs,
 )
+from ..common.histories import Histories
+from ..common.own_items import TRAITS, OwnItems, RepeatTerms, own_items
 from .base import AnyModel, input_names
 from .data.graph import Graph
+from .data.moments import Moments
 
 _SLOTS_PER_STEP = 1 << 14
 _PAIRS_PER_STEP = 1 << 13
@@ -22,35 +26,51 @@ _SCORES_PER_STEP = 1 << 23
 
 
 class Predictor(Histories):
-    """A model and the histories of a graph's users. Use it under `torch.no_grad`.
+    """A model with its tables for a graph, and some histories. Use it under `torch.no_grad`.
 
-    Every user who is passed to a method must like at least one item.
+    The histories are those of the graph's users, or else those of `moments`, which then stand for
+    users in every method. Each user who is passed to a method must like at least one item.
     """
 
-    def __init__(self, model: AnyModel, graph: Graph) -> None:
+    def __init__(self, model: AnyModel, graph: Graph, moments: Moments | None = None) -> None:
+        moments = moments or Moments.unordered(graph, graph.rows)
+        lists = moments.graph.events if model.in_order else moments.graph.seen
         super().__init__(
-            graph.seen.starts,
-            graph.seen.members,
-            graph.rows.clicked[graph.seen.values],
+            lists.starts,
+            moments.graph.rows.entries(lists.values).with_baskets(graph.has_baskets),
             max_neighbours=model.settings.max_neighbours,
             uses_dislikes=model.uses_dislikes,
         )
         self.model = model
         self.graph = graph
+        self._lists = lists
+        self._left_out = lists.where(~(self.entries.liked & model.returning[self.entries.types]))
         self.tables = model.tables(graph)
         trend = self.tables.trend
         self.bias = self.tables.bias + trend.weight * model.tensor(trend.popularity(graph))
-        users = self.tables.users
-        self.user_table = self.bias.new_zeros(graph.users, 0) if users is None else users
-
-    def times(self, entries: NDArray[np.intp]) -> NDArray[np.float64]:
-        return self.graph.rows.times[self.graph.seen.values[entries]]
+        self.user_table = self.bias.new_zeros(len(lists), 0)
+        if (table := self.tables.users) is not None:
+            # The service has no embedding for a user who came after training.
+            trained = np.bincount(graph.rows.users, minlength=graph.users)[moments.users] > 0
+            self.user_table = table[model.tensor(moments.users)] * model.tensor(trained)[:, None]
 
     def history_vectors(self, items: NDArray[np.int32]) -> Tensor:
         return functional.embedding(self.model.tensor(items), self.tables.history_vectors)
 
     def user_embeddings(self, rows: NDArray[np.integer]) -> Tensor:
         return self.user_table[self.model.tensor(rows)]
+
+    def repeat_inputs(self, own: OwnItems) -> dict[str, Tensor]:
+        traits = self.tables.history_vectors[:, -TRAITS:][self.model.tensor(own.items)]
+        return {"features": self.model.tensor(own.features), "traits": traits}
+
+    def repeats(
+        self, users: NDArray[np.integer], among: NDArray[np.bool_] | None = None
+    ) -> tuple[OwnItems, RepeatTerms]:
+        """These users' own items, and the repeat head's terms for them."""
+        assert self.model.repeat_head
+        own = own_items(self, users, len(self.graph.event_types), among)
+        return own, self.model.repeat_head(**self.repeat_inputs(own))
 
     def item_neighbourhoods(self, items: NDArray[np.integer]) -> ItemNeighbourhoods:
         lists = self.tables.neighbours
@@ -78,7 +98,8 @@ class Predictor(Histories):
         for start in range(0, len(users), _PAIRS_PER_STEP):
             part = slice(start, start + _PAIRS_PER_STEP)
             row, item = self.model.tensor(rows[part]), self.model.tensor(items[part])
-            raw = torch.linalg.vecdot(queries[row], self.tables.vectors[item]) + self.bias[item]
+            tastes = torch.linalg.vecdot(queries[row], self.tables.vectors[item])
+            raw = self.repeat_terms(users[part], items[part]).score(tastes) + self.bias[item]
             logits[part] = (scales[row] * raw + offsets[row]).cpu().numpy()
         return logits
 
@@ -88,33 +109,59 @@ class Predictor(Histories):
         k: int,
         reranked: int = RERANK_DEPTH,
         pool: NDArray[np.integer] | None = None,
+        *,
+        unseen: bool = False,
     ) -> NDArray[np.int64]:
-        """[users, k]: the best unseen items of a sorted `pool` or the catalogue, padded with -1.
+        """[users, k]: the best items of a sorted `pool` or the catalogue, padded with -1.
 
         A second stage reorders the first stage's best `reranked` items, so 0 turns it off.
+        `unseen` leaves out all of a user's own items, even where they come back.
         """
-        bias, vectors, tensor = self.bias, self.tables.vectors, self.model.tensor
-        if pool is None:
-            pool = np.arange(self.graph.items)
-        else:
-            bias, vectors = bias[tensor(pool)], vectors[tensor(pool)]
         reranked = reranked if self.model.reranker else 0
-        depth = min(max(k, reranked), len(pool))
-        queries, _, _ = self.encode_users(users)
-        items = np.empty((len(users), depth), np.int64)
-        step = max(_SCORES_PER_STEP // len(pool), 32)
-        for start in range(0, len(users), step):
-            part = slice(start, start + step)
-            scores = torch.addmm(bias, queries[part], vectors.T)
-            seen = self.graph.seen.take(users[part])
-            seen = seen.where(np.isin(seen.members, pool))
-            scores[tensor(seen.owners()), tensor(pool.searchsorted(seen.members))] = -torch.inf
-            values, columns = (array.cpu().numpy() for array in scores.topk(depth))
-            items[part] = np.where(values > -np.inf, pool[columns], -1)
+        pool = np.arange(self.graph.items) if pool is None else pool
+        depth, bias = min(max(k, reranked), len(pool)), self.bias[self.model.tensor(pool)]
+        found: list[NDArray[np.int64]] = []
+        for tastes in self.tastes(users, pool, unseen=unseen):
+            values, columns = (array.cpu().numpy() for array in tastes.add_(bias).topk(depth))
+            found.append(np.where(values > -np.inf, pool[columns], -1))
+        items = np.concatenate([np.empty((0, depth), np.int64), *found])
         if reranked:
             logits = self.logits(users.repeat(depth), items.clip(min=0).ravel()).reshape(-1, depth)
             items = np.take_along_axis(items, np.lexsort((-logits, items < 0)), axis=1)
         return items[:, :k]
+
+    def tastes(
+        self, users: NDArray[np.integer], pool: NDArray[np.integer], *, unseen: bool = False
+    ) -> Iterator[Tensor]:
+        """The raw scores less the bias, [users, pool], for some users at a time.
+
+        An item that a user's lists leave out has minus infinity.
+        """
+        tensor, in_pool = self.model.tensor, np.bincount(pool, minlength=self.graph.items) > 0
+        vectors = self.tables.vectors if in_pool.all() else self.tables.vectors[tensor(pool)]
+        queries, step = self.encode_users(users)[0], max(_SCORES_PER_STEP // len(pool), 32)
+        for start in range(0, len(users), step):
+            part = slice(start, start + step)
+            tastes = queries[part] @ vectors.T
+            if self.model.repeat_head:
+                own, terms = self.repeats(users[part], in_pool)
+                at = tensor(own.owners), tensor(pool.searchsorted(own.items))
+                tastes[at] = terms.score(tastes[at])
+            seen = (self._lists if unseen else self._left_out).take(users[part])
+            seen = seen.where(in_pool[seen.members])
+            tastes[tensor(seen.owners()), tensor(pool.searchsorted(seen.members))] = -torch.inf
+            yield tastes
+
+    def repeat_terms(self, users: NDArray[np.integer], items: NDArray[np.integer]) -> RepeatTerms:
+        """The terms for each pair. They change nothing unless the item is the user's own."""
+        terms = RepeatTerms(self.bias.new_zeros(len(users)), self.bias.new_ones(len(users)))
+        if self.model.repeat_head:
+            distinct, rows = np.unique(users, return_inverse=True)
+            own, known = self.repeats(distinct, np.bincount(items, minlength=self.graph.items) > 0)
+            pairs, found = map(self.model.tensor, own.find(rows, items))
+            for term, values in zip(terms, known, strict=True):
+                term[pairs] = values[found]
+        return terms
 
     def encode_users(self, users: NDArray[np.integer]) -> tuple[Tensor, Tensor, Tensor]:
         """The head's queries [users, dim], scales [users] and offsets [users]."""

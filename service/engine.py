@@ -29,7 +29,7 @@ from .requests import (
     Score,
     Similar,
 )
-from .scoring.histories import StoredHistories
+from .scoring.histories import CART, StoredHistories
 from .scoring.scorer import Scorer
 
 Reply = Any
@@ -62,12 +62,12 @@ class Engine(ABC):
 
 
 class RequestBatch:
-    """Requests to one release. Each distinct user and inline history gets one row of a Scorer."""
+    """Requests to one release. Each distinct user, inline history and cart is a row of a Scorer."""
 
     def __init__(self, requests: Sequence[Request]) -> None:
-        self._row_of: dict[tuple[str | None, tuple[str, ...]], int] = {}
+        self._row_of: dict[tuple[str | None, tuple[str, ...], tuple[str, ...]], int] = {}
         self._requests = [(request, self._rows(request)) for request in requests]
-        self.users = [user for user, _ in self._row_of if user is not None]
+        self.users = [user for user, _, _ in self._row_of if user is not None]
         """The users whose records `answer` needs."""
 
     def answer(
@@ -76,8 +76,8 @@ class RequestBatch:
         """`found` holds the records of `users`, in the same order."""
         stored = iter(found)
         records = [
-            _with_history(UserRecords() if user is None else next(stored), liked)
-            for user, liked in self._row_of
+            _with_history(UserRecords() if user is None else next(stored), liked, cart)
+            for user, liked, cart in self._row_of
         ]
         scorer = Scorer(loaded, StoredHistories(records, loaded))
         kinds: dict[type[Request], list[tuple[Any, list[int]]]] = {}
@@ -89,8 +89,9 @@ class RequestBatch:
     def _rows(self, request: Request) -> list[int]:
         row_of = self._row_of
         if isinstance(request, (Recommend, Explain)):
-            return [row_of.setdefault((request.user, tuple(request.history)), len(row_of))]
-        return [row_of.setdefault((user, ()), len(row_of)) for user in request.users]
+            key = request.user, tuple(request.history), tuple(request.cart)
+            return [row_of.setdefault(key, len(row_of))]
+        return [row_of.setdefault((user, (), ()), len(row_of)) for user in request.users]
 
 
 def _handle(
@@ -127,10 +128,11 @@ def _handle_one(
         return error
 
 
-def _with_history(records: UserRecords, liked: Sequence[str]) -> UserRecords:
-    """A request's history counts as clicks made just now, and is not stored."""
-    if liked:
+def _with_history(records: UserRecords, liked: Sequence[str], cart: Sequence[str]) -> UserRecords:
+    """A request's history and then its cart count as clicks made just now, and are not stored."""
+    if liked or cart:
         records.live = records.live or LiveRecord("")
         now = max(time.time(), records.live.changed_at)
-        records.live.prepend([Feedback(item, now) for item in liked])
+        inline = [Feedback(item, now) for item in liked]
+        records.live.prepend(inline + [Feedback(item, now, basket=CART) for item in cart])
     return records

@@ -46,10 +46,12 @@ class Recommender:
         *,
         offset: int = 0,
         history: Sequence[Id] = (),
+        cart: Sequence[Id] = (),
         candidates: Sequence[Id] | None = None,
         exclude: Sequence[Id] = (),
         filters: Sequence[str] = (),
-        include_seen: bool = False,
+        include_seen: bool | None = None,
+        only_seen: bool = False,
         diversity: float = 0.0,
     ) -> list[Recommendation]:
         """The best `k` items, best first. An unknown user with no history gets popular ones."""
@@ -61,10 +63,12 @@ class Recommender:
             k=k,
             offset=offset,
             history=_texts(history, "history"),
+            cart=_texts(cart, "cart"),
             candidates=None if candidates is None else _texts(candidates, "candidates"),
             exclude=_texts(exclude, "exclude"),
             filter=_texts(filters, "filters"),
             include_seen=include_seen,
+            only_seen=only_seen,
             diversity=diversity,
         )
         reply = self._ask(request)

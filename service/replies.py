@@ -129,6 +129,7 @@ class Erased(TypedDict):
 
 class SeenItem(Item):
     liked: bool
+    count: Annotated[int, _about("How many of their events with it the model reads.")]
 
 
 class UserHistory(TypedDict):

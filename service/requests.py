@@ -27,15 +27,19 @@ class Recommend(_AboutOneUser):
     offset: int = 0
     history: Sequence[str] = ()
     """Liked items, oldest first, on top of what the store holds of the user."""
+    cart: Sequence[str] = ()
+    """The items that are being bought now. The list completes the basket."""
     candidates: Sequence[str] | None = None
     exclude: Sequence[str] = ()
     filter: Sequence[str] = ()
-    include_seen: bool = False
+    include_seen: bool | None = None
+    """None leaves it to the release, which keeps seen items if they tend to come back."""
+    only_seen: bool = False
     diversity: float = 0.0
 
     @property
     def cost(self) -> int:
-        listed = len(self.history) + len(self.candidates or ()) + len(self.exclude)
+        listed = len(self.history) + len(self.cart) + len(self.candidates or ()) + len(self.exclude)
         listed += _COST_OF_FILTER * len(self.filter)
         return _COST_OF_USER + 4 * (self.offset + self.k) + listed
 
@@ -80,6 +84,7 @@ class Explain(_AboutOneUser):
     item: str
     user: str | None = None
     history: Sequence[str] = ()
+    cart: Sequence[str] = ()
     hide_history: bool = False
     """Name no item of the user's stored history, except those given as reasons."""
 

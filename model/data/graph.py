@@ -8,17 +8,21 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.entries import Entries, distinct, purchase_types, standing
 from ...common.popularity import decay, traffic_ages
 from .ragged import Ragged, pair_keys
 
 _REDRAWS = 8
 # With a smaller share of rows that are not clicks, a log counts as one of clicks only.
 _MIN_NEGATIVES = 0.02
+_MIN_SHARING_EVENTS = 20
+# Items come back after a type of event if they do for at least this share of users and items.
+_MIN_RETURNING = 0.03
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Impressions, repeats included. A user of -1 is one whom the graph does not hold."""
+    """Interactions, repeats included. A user of -1 is one whom the graph does not hold."""
 
     users: NDArray[np.int32]
     items: NDArray[np.int32]
@@ -26,6 +30,28 @@ class Rows:
     rated: NDArray[np.bool_]
     times: NDArray[np.float64]
     """Unix seconds, or 0 if unknown."""
+    types: NDArray[np.uint8]
+    """Positions in `Graph.event_types`."""
+    quantities: NDArray[np.float32]
+    baskets: NDArray[np.uint32]
+
+    @classmethod
+    def plain(
+        cls,
+        users: NDArray[np.int32],
+        items: NDArray[np.int32],
+        clicked: NDArray[np.bool_],
+        rated: NDArray[np.bool_],
+        times: NDArray[np.float64],
+    ) -> "Rows":
+        """Rows with no types, quantities or baskets."""
+        count = len(users)
+        rest = np.zeros(count, np.uint8), np.ones(count, np.float32), np.zeros(count, np.uint32)
+        return cls(users, items, clicked, rated, times, *rest)
+
+    @classmethod
+    def joined(cls, *parts: "Rows") -> "Rows":
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.users)
@@ -37,12 +63,30 @@ class Rows:
     def __getitem__(self, chosen: NDArray[Any] | slice) -> "Rows":
         return Rows(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
+    def entries(self, places: NDArray[np.intp]) -> Entries:
+        columns = self.items, self.times, self.clicked, self.types, self.quantities, self.baskets
+        return Entries(*columns).take(places)
+
+    def history_order(self) -> NDArray[np.intp]:
+        """The places of the distinct clicks, ratings and returns, by user and then latest first.
+
+        Among rows of one time a return is the latest, and a low rating is the earliest.
+        """
+        returns = self.quantities < 0
+        places = np.flatnonzero(self.clicked | self.rated | returns)[::-1]
+        if np.ptp(self.times) or not self.clicked[places].all():
+            keys = ~self.clicked[places], ~returns[places], -self.times[places]
+            places = places[np.lexsort(keys)]
+        places = places[self.users[places].argsort(kind="stable")]
+        return places[distinct(self.users[places], self.entries(places))]
+
 
 @dataclass(frozen=True)
 class Graph:
     users: int
     items: int
     rows: Rows
+    """It has no returns, nor the purchases that they cancel."""
     links: Ragged
     """The knowledge graph over items and entities, in both directions.
 
@@ -50,6 +94,10 @@ class Graph:
     """
     relations: int
     friends: Ragged | None = None
+    event_types: tuple[str, ...] = ("",)
+    """The name of each type of event, where "" is that of rows with none."""
+    words: Ragged | None = None
+    """The numbers of the words in each item's title."""
 
     @property
     def first_user(self) -> int:
@@ -58,6 +106,19 @@ class Graph:
     @cached_property
     def timed(self) -> bool:
         return self.duration > 0
+
+    @cached_property
+    def has_baskets(self) -> bool:
+        """Whether enough events shared a basket with another to learn from."""
+        if not self.rows.baskets.any():
+            return False
+        steps = self.rows.entries(self.events.values).steps()
+        return bool(len(steps) - steps[-1] >= _MIN_SHARING_EVENTS)
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the rows are a sequence. Without times, baskets and types follow the files."""
+        return self.timed or self.has_baskets or len(self.event_types) > 1
 
     @cached_property
     def duration(self) -> float:
@@ -76,18 +137,25 @@ class Graph:
         return ages
 
     @cached_property
-    def seen(self) -> Ragged:
-        """The items that each user clicked or rated, latest first, with the row that decides each.
+    def events(self) -> Ragged:
+        """Each user's clicks and ratings, repeats included, latest first, with the row of each."""
+        return self._standing(repeats=True)
 
-        That is the latest row; among rows of one time, a like.
-        """
-        rows = self.rows
-        places = np.flatnonzero(rows.clicked | rows.rated)[::-1]
-        if np.ptp(rows.times) or rows.rated.any():
-            places = places[np.lexsort((~rows.clicked[places], -rows.times[places]))]
-        _, firsts = np.unique(pair_keys(rows.users[places], rows.items[places]), return_index=True)
-        places = places[np.sort(firsts)]
+    @cached_property
+    def seen(self) -> Ragged:
+        """As `events`, with only the latest of each item."""
+        return self._standing(repeats=False)
+
+    def _standing(self, *, repeats: bool) -> Ragged:
+        rows, places = self.rows, self._history_order
+        purchases = purchase_types(self.event_types)
+        kept = standing(rows.users[places], rows.entries(places), purchases, repeats=repeats)
+        places = places[kept]
         return Ragged.group(rows.users[places], rows.items[places], places, self.users)
+
+    @cached_property
+    def _history_order(self) -> NDArray[np.intp]:
+        return self.rows.history_order()
 
     @cached_property
     def likes(self) -> Ragged:
@@ -128,6 +196,24 @@ class Graph:
     def main_metric(self) -> Literal["ndcg@10", "auc"]:
         """On impressions it is AUC, since a ranking metric would only reward being shown."""
         return "auc" if self.has_impressions else "ndcg@10"
+
+    def returning(self, goal: int | None = None) -> NDArray[np.bool_]:
+        """[types]: whether such an event is often followed by a `goal` event on the item."""
+        returning = np.zeros(len(self.event_types), bool)
+        if not self.ordered or len(self.events.members) == len(self.seen.members):
+            return returning
+        events = self.events.where(self.rows.clicked[self.events.values])
+        _, pairs = np.unique(pair_keys(events.owners(), events.members), return_inverse=True)
+        types, places = self.rows.types[events.values], np.arange(len(pairs))
+        wanted = places if goal is None else places[types == goal]
+        latest_wanted = np.full(pairs.max() + 1, len(pairs))
+        np.minimum.at(latest_wanted, pairs[wanted], wanted)
+        followed = latest_wanted[pairs] < places
+        for kind in np.unique(types):
+            chosen = types == kind
+            came_back, had = (np.bincount(pairs[m]) > 0 for m in (chosen & followed, chosen))
+            returning[kind] = came_back.sum() >= _MIN_RETURNING * had.sum()
+        return returning
 
     def personal(self, rows: Rows) -> Rows:
         """The rows of users who like something here."""

@@ -1,6 +1,7 @@
-"""The default model: a factorised KNI that represents a user only by their liked items.
+"""The default model: a KNI that represents a user only by what they did.
 
-`spectral` gives the item embeddings a spectral start, `objective` trains them, and `adaptation`
-fits the dozen numbers of `head` and `bias` on held-out rows, with `forecast`'s help if they are
-the latest. `model` joins them.
+`encoder` makes the items' vectors. For an ordered log, `next_event` trains them with
+`sequence_head`, and with `repeat_head` if items come back. For a log with no order, `objective`
+trains them from a `spectral` start, for `head`. On held-out rows, `adaptation` then fits a few
+numbers of the `bias`, such as the weight of the `forecast`. `model` joins them.
 """

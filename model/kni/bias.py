@@ -4,20 +4,31 @@ import math
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ...common.popularity import popularity
 from ..base import Trend
 from ..data.graph import Graph, Rows
 from .forecast import Forecast
+from .settings import KniSettings
 
-POPULARITY_WEIGHT = 0.7
+_POPULARITY_WEIGHT, _ORDERED_POPULARITY_WEIGHT = 0.7, 0.4
 """The weight of log(1 + clicks) in the bias, before it is fitted on held-out rows."""
 
 _HALF_LIVES_IN_LOG = 50
 _HALF_LIFE_STEPS = (1, 3, 10, 50)
 # Held-out rows cover a short time, so within a step they move the half-life only a little.
 _HALF_LIFE_FREEDOM = 0.15
+
+
+def prior_bias(graph: Graph, settings: KniSettings) -> NDArray[np.float32]:
+    """[items]: the bias that the embeddings are trained with."""
+    return (_prior_weight(settings) * np.log1p(graph.clicks())).astype(np.float32)
+
+
+def _prior_weight(settings: KniSettings) -> float:
+    return _ORDERED_POPULARITY_WEIGHT if settings.order else _POPULARITY_WEIGHT
 
 
 class BiasInputs:
@@ -36,9 +47,9 @@ class ItemBias(nn.Module):
     count_weights: Tensor
     trend_weights: Tensor
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, settings: KniSettings) -> None:
         super().__init__()
-        self._timed = graph.timed
+        self._timed, self._prior_weight = graph.timed, _prior_weight(settings)
         self._half_life = graph.duration / _HALF_LIVES_IN_LOG
         self.register_buffer("count_weights", torch.zeros(3))
         self.register_buffer("trend_weights", torch.zeros(3))
@@ -57,15 +68,14 @@ class ItemBias(nn.Module):
         self._half_life = max(steps, key=quadratic_score)
 
     def use_forecast(self, forecast: Forecast, weight: float) -> None:
-        """Set the bias to the forecast times a weight."""
+        """Add the forecast, times a weight, to the bias."""
         self._half_life = forecast.half_life
-        self.count_weights[:2] = weight * forecast.count_weights
-        self.trend_weights.copy_(torch.tensor([weight - 1, 0, math.log(forecast.floor)]))
+        self.count_weights[:2] += weight * forecast.count_weights
+        self.trend_weights.copy_(torch.tensor([weight, 0, math.log(forecast.floor)]))
 
     def static(self, counts: BiasInputs) -> Tensor:
         """[items]: the part that a release keeps fixed."""
-        usual = 0.0 if self._timed else POPULARITY_WEIGHT
-        return counts.features @ self.count_weights + usual * counts.features[:, 0]
+        return counts.features @ self.count_weights + self._prior_weight * counts.features[:, 0]
 
     def trend(self) -> Trend:
         """The part that the service keeps up to date."""
@@ -83,4 +93,4 @@ class ItemBias(nn.Module):
 
     def _trend(self) -> tuple[Tensor, Tensor, Tensor]:
         weight, half_life, floor = self.trend_weights
-        return 1 + weight, self._half_life * (_HALF_LIFE_FREEDOM * half_life).exp(), floor.exp()
+        return weight, self._half_life * (_HALF_LIFE_FREEDOM * half_life).exp(), floor.exp()

@@ -1,8 +1,9 @@
-"""The item side: each item pools itself and its entities."""
+"""The item side: each item pools itself, its entities and, in an ordered log, its words."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, hstack
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -12,7 +13,8 @@ from ..nn.sparse import Renumbering, matrix, normalize, pool, row_numbers, weigh
 from .settings import KniSettings
 from .spectral import spectral_start
 
-_ENTITY_WEIGHT = 0.5
+_ENTITY_WEIGHT, _ORDERED_ENTITY_WEIGHT = 0.5, 1.0
+_RANDOM_LENGTH = 0.3
 # Vectors are only partly normalised, so that their length still reflects confidence.
 _POWER = 0.75
 _LISTED_ENTITIES = 63
@@ -24,23 +26,39 @@ class ItemEncoder(nn.Module):
         links = graph.links.take(np.arange(graph.items))
         facts = matrix(links.where(links.members >= graph.items), graph.first_user)
         facts = facts[:, graph.items :]
-        start = spectral_start(graph, facts, settings.dim, friends=settings.friends)
+        if settings.order and graph.words:
+            words = matrix(graph.words, int(graph.words.members.max()) + 1)
+            facts = csr_array(hstack([facts, words], format="csr"))
+        # A spectral start already knows the next events, so the head would trust it too much.
+        if settings.order and not (settings.friends and graph.friends):
+            liked = torch.as_tensor(graph.clicks() > 0)[:, None]
+            start = _RANDOM_LENGTH * normalize(torch.randn(graph.items, settings.dim)) * liked
+        else:
+            start = spectral_start(graph, facts, settings.dim, friends=settings.friends)
         self.items = nn.Parameter(start)
         self.shift = nn.Parameter(torch.zeros_like(start))
         """This is added to an item's vector when the item is in a user's history."""
         means = with_data(facts, 1 / facts.sum(axis=0)[facts.indices]).T.tocsr()
         self.entities = nn.Parameter(weighted_sums(means, start))
         degrees = np.diff(facts.indptr)[row_numbers(facts)]
-        self._facts = with_data(facts, _ENTITY_WEIGHT * degrees**-0.5)
+        weight = _ORDERED_ENTITY_WEIGHT if settings.order else _ENTITY_WEIGHT
+        self._facts = with_data(facts, weight * degrees**-0.5)
 
-    def forward(self, items: NDArray[np.integer]) -> tuple[Tensor, Tensor]:
-        """The history vectors and candidate vectors of some distinct items, each [items, dim]."""
-        pooled, facts = _rows(self.items, items), self._facts[items]
+    def forward(
+        self, items: NDArray[np.integer], shown: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The history vectors and candidate vectors of some distinct items, each [items, dim].
+
+        Where `shown` [items] is false, an item is made of its entities alone.
+        """
+        pooled, shift = _rows(self.items, items), _rows(self.shift, items)
+        facts = self._facts[items]
+        if shown is not None:
+            pooled, shift = pooled * shown[:, None], shift * shown[:, None]
         if self._facts.nnz:
             used = Renumbering(facts.shape[1], facts.indices)
             pooled = pooled + pool(used.columns(facts), _rows(self.entities, used.ids))
-        history = normalize(pooled + _rows(self.shift, items), _POWER)
-        return history, normalize(pooled, _POWER)
+        return normalize(pooled + shift, _POWER), normalize(pooled, _POWER)
 
     def nodes(self) -> Tensor:
         return torch.cat([self.items, self.entities])

@@ -5,51 +5,92 @@ from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ..base import Model, Shard, Tables
-from ..data.graph import Graph, Rows
-from ..nn.optimizers import RowAdagrad
+from ...common.own_items import TRAITS
+from ..base import Model, Optimizer, Shard, Tables
+from ..data.graph import Graph
+from ..data.moments import Moments
+from ..nn.optimizers import Annealed, RowAdagrad
+from ..predictor import Predictor
 from .adaptation import Adaptation
 from .bias import BiasInputs, ItemBias
 from .encoder import ItemEncoder
-from .head import KniHead
-from .objective import Objective
+from .head import KniHead, SetHead
+from .item_statistics import STATISTICS, item_statistics
+from .next_event import NextEventObjective
+from .objective import SetObjective
+from .repeat_head import RepeatHead
+from .sequence_head import SequenceExplainer, SequenceHead
 from .settings import KniSettings
 
 _ITEMS_PER_STEP = 1 << 14
 _SHIFT_RATE = 0.4
+_NETWORK_RATE, _SMALL_PARAMETER_RATE = 0.002, 0.008
 
 
 class Kni(Model[KniSettings]):
     Settings = KniSettings
-    explanation = "factorised"
 
     def __init__(self, graph: Graph, settings: KniSettings) -> None:
         super().__init__(graph, settings := settings.for_graph(graph))
+        self.in_order, self._epochs = settings.order, settings.epochs
+        self.explanation = "linearised" if settings.order else "factorised"
         self.encoder = ItemEncoder(graph, settings)
-        self.bias = ItemBias(graph)
-        self.head = KniHead(settings.temperature, settings.max_neighbours)
-        self.calibration = self.head.calibration
-        self._objective = Objective(graph, settings)
+        self.bias = ItemBias(graph, settings)
+        types = len(graph.event_types)
+        if settings.order:
+            self.head = head = SequenceHead(settings, types, baskets=graph.has_baskets)
+            self.repeat_head = repeats = (
+                RepeatHead(settings.dim, types) if settings.repeats else None
+            )
+            self._objective = NextEventObjective(graph, settings, self.encoder, head, repeats)
+        else:
+            self.head = head = SetHead(settings.temperature)
+            self._objective = SetObjective(graph, settings, self.encoder)
+        if settings.repeats:
+            returning = graph.returning(settings.goal_type(graph))
+            self.returning = returning if returning.any() else ~returning
+        self.calibration = head.calibration
 
-    def optimizer(self) -> RowAdagrad:
-        encoder, rate = self.encoder, self.settings.learning_rate
-        return RowAdagrad(
-            [(encoder.items, rate), (encoder.entities, rate), (encoder.shift, _SHIFT_RATE * rate)]
+    def explainer(self) -> nn.Module | None:
+        head = self.head
+        return (
+            SequenceExplainer(head, self.settings.dim) if isinstance(head, SequenceHead) else None
         )
 
+    def optimizer(self) -> Optimizer:
+        encoder, rate = self.encoder, self.settings.learning_rate
+        tables = RowAdagrad(
+            [(encoder.items, rate), (encoder.entities, rate), (encoder.shift, _SHIFT_RATE * rate)]
+        )
+        if isinstance(self._objective, SetObjective):
+            return tables
+        layers = {p for layer in self.head.children() for p in layer.parameters()}
+        dense = [
+            (p, _NETWORK_RATE, True) if p in layers else (p, _SMALL_PARAMETER_RATE, False)
+            for head in filter(None, (self.head, self.repeat_head))
+            for p in head.parameters()
+        ]
+        return Annealed(tables, dense, self._epochs * self._objective.steps_per_epoch)
+
     def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
-        return self._objective.epoch(self.encoder, rng, shard)
+        return self._objective.epoch(rng, shard)
 
     @torch.no_grad()
     def tables(self, graph: Graph) -> Tables:
-        vectors = torch.empty_like(self.encoder.items)
+        vectors, dim = torch.empty_like(self.encoder.items), self.settings.dim
         # Half precision halves what a replica holds and gathers, and is part of the model.
-        history = torch.empty_like(vectors, dtype=torch.float16)
+        width = dim + TRAITS * self.settings.repeats
+        history = vectors.new_empty(graph.items, width, dtype=torch.float16)
         for start in range(0, graph.items, _ITEMS_PER_STEP):
             part = slice(start, min(start + _ITEMS_PER_STEP, graph.items))
-            history[part], vectors[part] = self.encoder(np.arange(part.start, part.stop))
+            history[part, :dim], vectors[part] = self.encoder(np.arange(part.start, part.stop))
+            if isinstance(self.repeat_head, RepeatHead):
+                traits = self.repeat_head.learned_traits(history[part, :dim].float())
+                history[part, dim:-STATISTICS] = traits
+        if self.repeat_head:
+            history[:, -STATISTICS:] = self.tensor(item_statistics(graph)[1][-1])
         return Tables(
             vectors=vectors,
             history_vectors=history,
@@ -58,13 +99,19 @@ class Kni(Model[KniSettings]):
             describe=lambda: (self.encoder.nodes().detach(), self.encoder.neighbours(vectors)),
         )
 
-    def adapt(self, held_out: Rows) -> None:
+    @torch.no_grad()
+    def adapt(self, held_out: Moments) -> None:
         assert isinstance(self.head, KniHead)
-        adaptation = Adaptation(self.graph, self.tables(self.graph), self.head, self.bias)
+        adaptation = Adaptation(Predictor(self, self.graph, held_out), self.head, self.bias)
         adaptation.fit(held_out, np.random.default_rng(self.settings.seed))
 
     def for_refit(self, graph: Graph, epochs: int) -> tuple[Self, int]:
-        """Start the embeddings again: an item that missed the spectral start never catches up."""
+        """Start again, because an item that missed the first steps never catches up."""
         model = type(self)(graph, self.settings).to(self.device)
-        model.head, model.bias, model.calibration = self.head, self.bias, self.calibration
+        model._epochs, model.bias = epochs, self.bias
         return model, epochs
+
+    def inherit(self, validated: nn.Module) -> None:
+        """The buffers hold what was fitted on held-out rows, which training itself must not see."""
+        for buffer, fitted in zip(self.buffers(), validated.buffers(), strict=True):
+            buffer.copy_(fitted)

@@ -1,4 +1,4 @@
-"""The loss: each like against sampled items, scored from the user's other likes."""
+"""The loss for a log with no order: each like against sampled items, from the user's others."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from torch.nn import functional
 from ..base import Shard
 from ..data.graph import Graph
 from ..nn.sparse import Renumbering, dots, matrix, pool, row_numbers, with_data
-from .bias import POPULARITY_WEIGHT
+from .bias import prior_bias
 from .encoder import ItemEncoder
 from .settings import KniSettings
 
@@ -31,14 +31,14 @@ def stratified_draws(
     return np.searchsorted(cumulative, points * cumulative[-1], "right")
 
 
-class Objective:
-    def __init__(self, graph: Graph, settings: KniSettings) -> None:
-        self._settings = settings
+class SetObjective:
+    def __init__(self, graph: Graph, settings: KniSettings, encoder: ItemEncoder) -> None:
+        self._settings, self._encoder = settings, encoder
         self._likes = matrix(graph.likes, graph.items)
         self._skips = matrix(graph.skips, graph.items)
         self._users = np.flatnonzero(graph.likes.lengths > 1)
         clicks = graph.clicks()
-        self._bias = (POPULARITY_WEIGHT * np.log1p(clicks)).astype(np.float32)
+        self._bias = prior_bias(graph, settings)
         self._log_odds = np.subtract(*np.log1p(graph.outcomes)).astype(np.float32)
         chances = np.sqrt(1 + clicks)
         # An item that nobody likes yet is never drawn: it would only ever be a negative, and
@@ -48,26 +48,22 @@ class Objective:
         # Subtracting the log of each item's sampling rate corrects for the sampling (logQ).
         self._drawn_bias = (self._bias - np.log(settings.negatives * chances)).astype(np.float32)
 
-    def epoch(
-        self, encoder: ItemEncoder, rng: np.random.Generator, shard: Shard
-    ) -> Iterator[Tensor]:
+    def epoch(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         work = self._likes.nnz + self._skips.nnz / 4
         steps = min(max(round(work / self._settings.batch_likes), _MIN_STEPS), len(self._users))
         order, local_rng = rng.permutation(self._users), shard.local(rng)
         for batch in np.array_split(order, steps):
-            yield self._loss(encoder, shard.of(batch), local_rng)
+            yield self._loss(shard.of(batch), local_rng)
 
-    def _loss(
-        self, encoder: ItemEncoder, users: NDArray[np.intp], rng: np.random.Generator
-    ) -> Tensor:
+    def _loss(self, users: NDArray[np.intp], rng: np.random.Generator) -> Tensor:
         def tensor(array: NDArray[np.generic]) -> Tensor:
-            return torch.as_tensor(array, device=encoder.items.device)
+            return torch.as_tensor(array, device=self._encoder.items.device)
 
         settings, likes, skips = self._settings, self._likes[users], self._skips[users]
         groups = math.ceil(len(users) / _USERS_PER_GROUP)
         drawn = stratified_draws(self._cumulative, (groups, settings.negatives), rng)
         used = Renumbering(likes.shape[1], likes.indices, skips.indices, drawn)
-        history, vectors = encoder(used.ids)
+        history, vectors = self._encoder(used.ids)
         local, rows = used.columns(likes), row_numbers(likes)
         owners = tensor(rows)
 

@@ -3,6 +3,7 @@
 Each backward pass is another `embedding_bag`, which is several times faster than PyTorch's own.
 """
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,14 @@ def pool(sparse: csr_array, table: Tensor) -> Tensor:
     return _Pool.apply(sparse, table)  # pyright: ignore[reportReturnType]
 
 
+def pool_heads(pattern: csr_array, weights: Tensor, table: Tensor) -> Tensor:
+    """As `pool`, once for each row of `weights` [heads, stored entries]: [rows, heads, dim].
+
+    The weights get a gradient too.
+    """
+    return _PoolHeads.apply(pattern, weights, table)  # pyright: ignore[reportReturnType]
+
+
 def dots(pattern: csr_array, left: Tensor, right: Tensor) -> Tensor:
     """left[row] · right[column] for each stored entry, without gathering either."""
     return _Dots.apply(pattern, left, right)  # pyright: ignore[reportReturnType]
@@ -84,6 +93,24 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[None, Tensor]:
         return None, weighted_sums(ctx.sparse.T.tocsr(), grads[0].contiguous())
+
+
+class _PoolHeads(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: csr_array, weights: Tensor, table: Tensor) -> Tensor:
+        ctx.pattern, ctx.weights, ctx.table = pattern, weights.detach(), table.detach()
+        return torch.stack([weighted_sums(pattern, table, row) for row in ctx.weights], dim=1)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[None, Tensor, Tensor]:
+        pattern, by_head = ctx.pattern, grads[0].transpose(0, 1).contiguous()
+        to_weights = torch.stack([dots(pattern, part, ctx.table) for part in by_head])
+        # Transposing the entries' numbers once gives the order for every head's weights.
+        numbers = np.arange(pattern.nnz, dtype=np.int32)
+        flipped = csr_array((numbers, pattern.indices, pattern.indptr), pattern.shape).T.tocsr()
+        weights = ctx.weights.index_select(1, torch.as_tensor(flipped.data, device=by_head.device))
+        parts = (weighted_sums(flipped, *head) for head in zip(by_head, weights, strict=True))
+        return None, to_weights, functools.reduce(Tensor.add_, parts)
 
 
 class _Dots(torch.autograd.Function):

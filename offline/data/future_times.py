@@ -56,8 +56,8 @@ def _before_trusted_rows(
     future: NDArray[np.bool_],
     trusted: NDArray[np.bool_],
 ) -> NDArray[np.float64]:
-    """Put each future row before the latest exported click or rating of its user and item."""
-    deciding = trusted & (log.positive | log.rated)
+    """Put each future row before the latest exported feedback of its user on its item."""
+    deciding = trusted & (log.positive | log.rated | (log.quantity < 0))
     rows = np.flatnonzero(future | deciding)
     _, pairs = np.unique(pair_keys(log.user.codes[rows], log.item.codes[rows]), return_inverse=True)
     latest = np.full(len(rows), np.nan)

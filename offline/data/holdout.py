@@ -18,7 +18,7 @@ _MAX_RISE_IN_ODDS = 2  # The latest rows may have at most this many times the ea
 
 
 def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
-    """The training graph and the held-out rows: `--valid`, the latest rows, or random pairs."""
+    """The training graph and the held-out rows: `--valid`, the latest rows, or random ones."""
     graph = corpus.graph
     if graph.likes.lengths.max() < 2:
         raise InputError(
@@ -33,6 +33,9 @@ def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
         training, held_out = _hold_out(graph, rows.times > np.quantile(rows.times, 1 - share))
         if _learnable(training) and _representative(training, held_out):
             return training, held_out
+    if graph.ordered and not graph.labelled:
+        training, held_out = _hold_out(graph, _last_steps(graph, np.random.default_rng(seed)))
+        return (training, held_out) if _learnable(training) else (graph, rows[np.arange(0)])
     # All clicks of a user-item pair are held out together, or a repeat would leak the answer.
     # Impressions are held out one by one, because calibration must see repeated ones.
     keys = np.arange(len(rows)) if graph.labelled else pair_keys(rows.users, rows.items)
@@ -43,13 +46,26 @@ def split(corpus: Corpus, seed: int) -> tuple[Graph, Rows]:
     return (training, held_out) if _learnable(training) else (graph, rows[np.arange(0)])
 
 
+def _last_steps(graph: Graph, rng: np.random.Generator) -> NDArray[np.bool_]:
+    """[rows]: the last event or basket of some users."""
+    events, rows = graph.events, graph.rows
+    users, steps = events.owners(), rows.entries(events.values).steps()
+    last = steps == steps[events.starts[users]]
+    share = min(_SHARE * len(steps), _MAX_RANDOM_CLICKS) / last.sum()
+    held = np.zeros(len(rows), bool)
+    held[events.values[last & (rng.random(graph.users) < share)[users]]] = True
+    return held
+
+
 def _hold_out(graph: Graph, held: NDArray[np.bool_]) -> tuple[Graph, Rows]:
     return replace(graph, rows=graph.rows[~held]), graph.rows[held]
 
 
 def _representative(training: Graph, latest: Rows) -> bool:
-    """False if the latest rows are nearly all from new users, or are clicks without impressions."""
-    if len(training.fresh_likes(latest)) < _MIN_TIMED_TARGETS:
+    """False if the latest rows nearly all have no history, or are clicks without impressions."""
+    users = latest.users[latest.clicked]
+    firsts = np.count_nonzero(training.likes.lengths[np.unique(users)] == 0)
+    if len(users) - firsts < _MIN_TIMED_TARGETS:
         return False
     if not training.rows.has_negatives:
         return True

@@ -22,7 +22,7 @@ class Summary:
     @property
     def rows(self) -> dict[str, list[str]]:
         return {
-            self.label(name): [f"{values[metric]:.4f}" for metric in self.metrics]
+            self.label(name): [f"{values[m]:.4f}" if m in values else "" for m in self.metrics]
             for name, values in self.manifest.metrics.items()
         }
 

@@ -12,14 +12,18 @@ from numpy.typing import NDArray
 from ...model.base import AnyModel, Trend
 from ...model.calibration import Calibration
 from ...model.data.graph import Graph, Rows
+from ...model.data.moments import Moments
 from ...model.data.ragged import Ragged
 from ...model.predictor import Predictor
+from .baselines import MOST_BOUGHT, most_popular, own_items_first
 from .metrics import auc, click_metrics, has_both_labels, ndcg, ranking_metrics
 
 DEPTH = 20
 """The length of the lists that are evaluated."""
 
 _MAX_RANKED_USERS = 2000
+# The half-life of the recent-popularity baseline, as a share of the log's duration.
+_RECENT = 0.02
 _MAX_RERANKED_USERS = 500
 _MAX_SCORED_ROWS = 50_000
 _MAX_MATCHED_PAIRS = 10_000
@@ -32,32 +36,44 @@ class EvalResult:
 
     lists: NDArray[np.int64]
     hits: NDArray[np.bool_]
-    probabilities: NDArray[np.floating]
+    probabilities: NDArray[np.floating] | None
+    """None for a baseline that only makes lists."""
     metrics: dict[str, float]
 
 
 class Validation:
-    def __init__(self, graph: Graph, held_out: Rows, seed: int, *, two_stages: bool) -> None:
+    """Its `users`, and those of its `rows`, are `moments`: users just before a held-out row."""
+
+    def __init__(
+        self, graph: Graph, held_out: Rows, seed: int, *, two_stages: bool, goal: int | None = None
+    ) -> None:
         rng = np.random.default_rng(seed)
         self.graph = graph
+        self.moments = moments = Moments.of(graph, held_out, goal, rng)
+        held_out, histories = moments.rows, moments.graph
         self.sampled_negatives = not held_out.has_negatives
         if self.sampled_negatives:
-            held_out = graph.with_negatives(held_out, rng)
+            held_out = histories.with_negatives(held_out, rng)
         self._all_rows = held_out[rng.permutation(len(held_out))[:_MAX_SCORED_ROWS]]
-        self.rows = graph.personal(self._all_rows)
+        self.rows = histories.personal(self._all_rows)
         """The rows whose click probability is evaluated."""
 
-        liked = graph.fresh_likes(held_out)
-        self._targets = Ragged.of_pairs(liked.users, liked.items, graph.users)
+        self._has_repeats = bool(graph.returning(goal).any())
+        liked = histories.personal(held_out[held_out.clicked])
+        liked = liked if self._has_repeats else histories.fresh_likes(liked)
+        self._targets = Ragged.of_pairs(liked.users, liked.items, histories.users)
         limit = _MAX_RERANKED_USERS if two_stages else _MAX_RANKED_USERS
         self.users = rng.permutation(np.flatnonzero(self._targets.lengths))[:limit]
         """The users whose lists are evaluated."""
         self.wanted = self._targets.lengths[self.users]
 
+    def predictor(self, model: AnyModel) -> Predictor:
+        return Predictor(model, self.graph, self.moments)
+
     @torch.no_grad()
     def stopping_metric(self, model: AnyModel) -> float | None:
         """The metric that early stopping follows, or None if there are too few rows."""
-        predictor, rows = Predictor(model, self.graph), self.rows
+        predictor, rows = self.predictor(model), self.rows
         if model.stops_on == "auc":
             if not has_both_labels(rows.clicked):
                 return None
@@ -80,22 +96,31 @@ class Validation:
         rows, calibration = self.rows, predictor.model.calibration
         calibration.reset()
         scores = predictor.logits(rows.users, rows.items)
-        calibration.fit(scores, self.graph.likes.lengths[rows.users], rows.clicked)
+        calibration.fit(scores, predictor.degrees[rows.users], rows.clicked)
 
     def evaluate(self, predictor: Predictor) -> EvalResult:
         logits = predictor.logits(self.rows.users, self.rows.items)
         return self._result(predictor.top(self.users, DEPTH), logits)
 
+    def baselines(self) -> dict[str, EvalResult]:
+        results = {"popularity": self.evaluate_popularity()}
+        if self.graph.timed:
+            results["recent popularity"] = self.evaluate_popularity(_RECENT * self.graph.duration)
+        if self._has_repeats:
+            *_, popular = results.values()
+            for name, by_count in (MOST_BOUGHT, True), ("their latest items", False):
+                lists = own_items_first(
+                    self.moments.graph, self.users, popular.lists, by_count=by_count
+                )
+                results[name] = self._result(lists, None)
+        return results
+
     def evaluate_popularity(self, half_life: float = math.inf) -> EvalResult:
         popularity = Trend(half_life=half_life).popularity(self.graph)
-        seen = self.graph.seen.take(self.users)
-        best = np.argsort(-popularity, kind="stable")
-        lists = np.full((len(self.users), DEPTH), -1)
-        for row, items in enumerate(np.split(seen.members, seen.starts[1:-1])[: len(self.users)]):
-            unseen = np.setdiff1d(best[: DEPTH + len(items)], items, assume_unique=True)[:DEPTH]
-            lists[row, : len(unseen)] = unseen
+        seen = self.moments.graph.seen.take(self.users, 0 if self._has_repeats else None)
         scale, offset = self.calibrate_popularity(popularity)
-        return self._result(lists, scale * popularity[self.rows.items] + offset)
+        logits = scale * popularity[self.rows.items] + offset
+        return self._result(most_popular(popularity, seen, DEPTH), logits)
 
     @torch.no_grad()
     def carry_calibration(self, validated: AnyModel, refitted: AnyModel) -> None:
@@ -103,7 +128,7 @@ class Validation:
 
         The held-out rows themselves would mislead, since the refitted model has learned them.
         """
-        graph, rows = refitted.graph, self.rows[:_MAX_MATCHED_PAIRS]
+        graph, rows = refitted.graph, self.moments.of_users(self.rows[:_MAX_MATCHED_PAIRS])
         # The rows are shuffled, so this pairs each user with a typical item at random.
         users, items = rows.users, np.roll(rows.items, 1)
         kept = (self.graph.clicks()[items] > 0) & (graph.likes.lengths[users] > 0)
@@ -125,8 +150,10 @@ class Validation:
         users = np.broadcast_to(self.users[:, None], lists.shape)
         return self._targets.contains(users, lists.clip(min=0)) & (lists >= 0)
 
-    def _result(self, lists: NDArray[np.int64], logits: NDArray[np.floating]) -> EvalResult:
-        hits, probabilities = self.hits(lists), scipy.special.expit(logits.astype(np.float64))
-        metrics = click_metrics(probabilities, self.rows.clicked)
+    def _result(self, lists: NDArray[np.int64], logits: NDArray[np.floating] | None) -> EvalResult:
+        hits, probabilities, metrics = self.hits(lists), None, dict[str, float]()
+        if logits is not None:
+            probabilities = scipy.special.expit(logits.astype(np.float64))
+            metrics = click_metrics(probabilities, self.rows.clicked)
         metrics |= ranking_metrics(lists, hits, self.wanted, self.graph.items, (10, DEPTH))
         return EvalResult(lists, hits, probabilities, metrics)

@@ -28,7 +28,11 @@ def index_for(predictor: Predictor) -> tuple[NDArray[Any], Indexing] | None:
     vectors, bias = predictor.tables.vectors.cpu().numpy(), predictor.bias.cpu().numpy()
     serialised = build_index(vectors, bias, seed)
     users = np.random.default_rng(seed).permutation(np.flatnonzero(graph.likes.lengths))[:_USERS]
-    queries, exact = predictor.encode_users(users)[0].cpu().numpy(), predictor.top(users, 10)
+    # A user's own items are never found through the index.
+    queries, exact = (
+        predictor.encode_users(users)[0].cpu().numpy(),
+        predictor.top(users, 10, unseen=True),
+    )
     seen = graph.seen.take(users)
     excluded = np.split(seen.members, seen.starts[1:-1])
     for probes in _PROBES:

@@ -1,5 +1,6 @@
 """Turns a trained model into the parts of a bundle."""
 
+import itertools
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
     graph, model = corpus.graph, trained.model
     predictor = Predictor(model, graph)
     index, indexing = index_for(predictor) or (None, None)
+    users = _user_side(corpus, predictor)
     manifest = Manifest(
         created=datetime.now(UTC),
         model=trained.config.model,
@@ -49,7 +51,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         settings=model.settings.model_dump(),
         metrics={name: result.metrics for name, result in trained.results.items()},
         main_metric=graph.main_metric,
-        serving=_serving(corpus, predictor, trained.popular),
+        serving=_serving(corpus, predictor, users, trained.popular),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),
         explanation=model.explanation,
@@ -59,7 +61,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         out,
         manifest,
         _item_side(corpus, predictor, index),
-        _user_side(corpus, predictor),
+        users,
         _finite_array("node embeddings", predictor.tables.nodes),
         extras={REPORT: render_report(manifest, trained, predictor)},
     )
@@ -77,10 +79,19 @@ def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None)
     if model.reranker:
         pairs = [predictor.inputs(model.reranker, users, users % graph.items) for users in groups]
         reranker = export_head(model.reranker, pairs)
+    explainer = repeat_head = None
+    if splitter := model.explainer():
+        singles = [predictor.inputs(splitter, users[:1]) for users in groups]
+        explainer = export_head(splitter, singles)
+    if model.repeat_head:
+        owned = [predictor.repeat_inputs(predictor.repeats(users)[0]) for users in groups]
+        repeat_head = export_head(model.repeat_head, owned)
     vectors = FixedPoint.of(_finite_array("item vectors", tables.vectors))
     return ItemSide(
         head=head,
         reranker=reranker,
+        repeat_head=repeat_head,
+        explainer=explainer,
         index=index,
         ids=corpus.items,
         id_hashes=id_hashes(corpus.items),
@@ -101,23 +112,34 @@ def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None)
 
 
 def _user_side(corpus: Corpus, predictor: Predictor) -> UserSide:
-    graph = predictor.graph
-    seen, rows = graph.seen, graph.rows
-    entries: NDArray[Any] = np.empty(len(seen.members), TRAINED_ENTRY)
-    entries["item"] = seen.members
-    entries["time"] = rows.times[seen.values].clip(max=np.iinfo(np.uint32).max)
-    entries["liked"] = rows.clicked[seen.values]
+    places = corpus.rows.history_order()
+    stored = corpus.rows.entries(places)
+    stored = stored._replace(times=stored.times.clip(max=np.iinfo(np.uint32).max))
+    entries: NDArray[Any] = np.empty(len(places), TRAINED_ENTRY)
+    for name, values in zip(TRAINED_ENTRY.names or (), stored, strict=True):
+        entries[name] = values
+    starts = corpus.rows.users[places].searchsorted(np.arange(len(corpus.users) + 1))
     embeddings = _finite_array("user embeddings", predictor.user_table)
-    return UserSide(corpus.users, seen.starts, entries, corpus.erased_at, embeddings)
+    return UserSide(corpus.users, starts, entries, corpus.erased_at, embeddings)
 
 
-def _serving(corpus: Corpus, predictor: Predictor, popular: tuple[float, float]) -> ServingConfig:
-    trend = predictor.tables.trend
+def _serving(
+    corpus: Corpus, predictor: Predictor, users: UserSide, popular: tuple[float, float]
+) -> ServingConfig:
+    model, graph, trend = predictor.model, predictor.graph, predictor.tables.trend
+    goal = model.settings.goal_type(graph)
     return ServingConfig(
         max_neighbours=predictor.model.settings.max_neighbours,
         uses_dislikes=predictor.model.uses_dislikes,
         user_embedding_width=predictor.user_table.shape[1],
         positive_rating=corpus.positive_rating,
+        event_labels=corpus.event_labels,
+        event_types=list(graph.event_types),
+        goal=None if goal is None else graph.event_types[goal],
+        returning=list(itertools.compress(graph.event_types, model.returning)),
+        in_order=model.in_order,
+        baskets=model.in_order and graph.has_baskets,
+        all_entries_stand=len(users.entries) == len(predictor.entries.items),
         cold_bias=_cold_bias(predictor.graph, predictor.tables.bias.cpu().numpy()),
         trend_weight=trend.weight,
         half_life=trend.half_life,

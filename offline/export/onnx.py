@@ -26,7 +26,7 @@ def export_head(head: nn.Module, batches: Sequence[Mapping[str, Tensor]]) -> byt
     head = copy.deepcopy(head).cpu().eval()
     batches = [{name: tensor.cpu() for name, tensor in batch.items()} for batch in batches]
     names: list[str] = list(head(**batches[0])._fields)
-    axes = {ONNX_NAMES.get(name, name): _dynamic_axes(INPUTS[name]) for name in batches[0]}
+    axes = {ONNX_NAMES.get(name, name): _dynamic_axes(INPUTS.get(name)) for name in batches[0]}
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The newer exporter needs several seconds to start, which is longer than training takes.
@@ -51,8 +51,10 @@ def export_head(head: nn.Module, batches: Sequence[Mapping[str, Tensor]]) -> byt
     return file.getvalue()
 
 
-def _dynamic_axes(head_input: Input) -> dict[int, str]:
-    return {0: "batch", 1: f"{head_input.side}_slots"} if head_input.has_slots else {0: "batch"}
+def _dynamic_axes(head_input: Input | None) -> dict[int, str]:
+    if head_input and head_input.has_slots:
+        return {0: "batch", 1: f"{head_input.side}_slots"}
+    return {0: "batch"}
 
 
 def require_finite(name: str, tensor: Tensor) -> None:

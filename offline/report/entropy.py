@@ -52,7 +52,7 @@ def _attention(predictor: Predictor, rows: Rows) -> list[Tensor]:
         users = with_user(inputs["user_embedding"], inputs["neighbours"], inputs["mask"])
         return [model.reranker.terms(*users, inputs["item_neighbours"], inputs["item_mask"])[0]]
     output = model.head(**predictor.inputs(model.head, rows.users))
-    weights = output.weights if model.explanation == "factorised" else output.attention
+    weights = output.attention if model.explanation == "attention-paths" else output.weights
     if isinstance(model, PaperKni):
         # The head leaves out the weight of the user's own node.
         weights = torch.column_stack([1 - weights.sum(dim=1), weights])

@@ -42,6 +42,8 @@ def click_charts(results: Mapping[str, EvalResult], clicked: NDArray[np.bool_]) 
     caption = "Rows in equal groups, by score. The legend gives the expected calibration error."
     calibration = Chart("Calibration", caption, "mean score", "share clicked")
     for name, result in results.items():
+        if result.probabilities is None:
+            continue
         false_positives, true_positives, _ = roc_curve(clicked, result.probabilities)
         roc.axes.plot(
             false_positives, true_positives, label=f"{name} ({result.metrics['auc']:.3f})"
@@ -77,13 +79,13 @@ def list_charts(results: Mapping[str, EvalResult], validation: Validation) -> It
 
 
 def _activity_chart(results: Mapping[str, EvalResult], validation: Validation) -> Chart:
-    likes = validation.graph.likes.lengths[validation.users]
+    likes = validation.moments.graph.likes.lengths[validation.users]
     shares = np.arange(_ACTIVITY_GROUPS) / _ACTIVITY_GROUPS
     starts = np.unique(np.quantile(likes, shares, method="lower"))
     groups = np.searchsorted(starts, likes, "right") - 1
     ranges = zip(starts, [*(starts[1:] - 1), likes.max()], strict=True)
     labels = [f"{low:,}" if low == high else f"{low:,}\N{EN DASH}{high:,}" for low, high in ranges]
-    caption = "Users in groups of about equal size, by how many items they liked in training."
+    caption = "Users in groups of about equal size, by how many items they had liked before."
     chart = Chart("Quality by user activity", caption, "likes", "ndcg@10")
     for name, result in results.items():
         totals = np.bincount(groups, ndcg(result.hits, validation.wanted, 10))

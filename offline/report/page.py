@@ -25,7 +25,7 @@ def render_report(manifest: Manifest, trained: Trained, predictor: Predictor) ->
     results = {summary.label(name): result for name, result in trained.results.items()}
     charts = [
         *learning_charts(trained.curve, predictor.model.stops_on),
-        *entropy_charts(predictor, validation.rows, manifest.model),
+        *entropy_charts(predictor, validation.moments.of_users(validation.rows), manifest.model),
         *list_charts(results, validation),
         *click_charts(results, validation.rows.clicked),
     ]

@@ -29,8 +29,8 @@ def fingerprint(model: AnyModel, corpus: Corpus) -> str:
     graph = corpus.graph
     run = version("kni"), type(model), model.settings, graph.users, graph.items
     digest = hashlib.sha256(repr(run).encode())
-    rows = replace(graph.rows, times=corpus.logged_times)
-    for part in (rows, corpus.validation, graph.links, graph.friends):
+    rows = replace(corpus.rows, times=corpus.logged_times)
+    for part in (rows, corpus.validation, graph.links, graph.friends, graph.words):
         for field in fields(part) if part is not None else ():
             digest.update(np.ascontiguousarray(getattr(part, field.name)).data)
     return digest.hexdigest()

@@ -11,7 +11,6 @@ from pydantic import ValidationError
 
 from ...common.errors import InputError
 from ...model.base import AnyModel, ModelSettings
-from ...model.predictor import Predictor
 from ...model.registry import MODELS
 from ..data.corpus import Corpus
 from ..data.holdout import split
@@ -21,8 +20,6 @@ from .checkpoint import Checkpoint, fingerprint
 from .distributed import DistributedContext
 from .fit import Curve, fit
 
-# The half-life of the recent-popularity baseline, as a share of the log's duration.
-_RECENT = 0.02
 _NEGLIGIBLE_SHARE = 0.02
 
 
@@ -86,12 +83,12 @@ def train_on_split(
 ) -> Trained:
     """Train without the held-out rows, and calibrate and evaluate on them."""
     trained = _train(corpus, config, context, progress, out, deadline)
-    if simpler := config.settings.fallback(corpus.graph):
+    for simpler in config.settings.fallbacks(corpus.graph):
         progress.say(f"Training again with {simpler}, to keep whichever validates better.")
-        config = TrainConfig.of(config.model, {**config.given, **simpler})
+        config = TrainConfig.of(config.model, {**trained.config.given, **simpler})
         other = _train(corpus, config, context, progress, None, deadline)
         if context.broadcast((other.metric or 0) >= (trained.metric or 0)):
-            return other
+            trained = other
     return trained
 
 
@@ -101,13 +98,14 @@ def refit(
     """Train on all rows, so that the model also learns from those that were held out."""
     graph, model = corpus.graph, trained.model
     held_out = 1 - len(model.graph.rows) / len(graph.rows)
-    # With times the held-out rows are the latest, and hold the items that are trending now.
-    if held_out <= (0 if graph.timed else _NEGLIGIBLE_SHARE):
+    # In an ordered log the held-out rows are the latest, and hold the items that are trending now.
+    if held_out <= (0 if graph.ordered else _NEGLIGIBLE_SHARE):
         return trained
     torch.manual_seed(model.settings.seed)
     model, epochs = model.for_refit(graph, trained.curve.best + 1)
     context.synchronise(model)
     fit(model, epochs, None, context, progress)
+    model.inherit(trained.model)
     trained.validation.carry_calibration(trained.model, model)
     return replace(trained, model=model)
 
@@ -129,16 +127,15 @@ def _train(
     if not context.is_single:
         context.require_same(fingerprint(model, corpus))
     context.synchronise(model)
-    validation = Validation(graph, held_out, seed, two_stages=model.reranker is not None)
+    goal = config.settings.goal_type(graph)
+    validation = Validation(graph, held_out, seed, two_stages=model.reranker is not None, goal=goal)
     checkpoint = Checkpoint(out, model, corpus) if out and context.is_main else None
     curve = fit(model, model.settings.epochs, validation, context, progress, checkpoint, deadline)
-    model.adapt(held_out)
+    model.adapt(validation.moments)
     with torch.no_grad():
-        predictor = Predictor(model, graph)
+        predictor = validation.predictor(model)
         validation.calibrate(predictor)
         results = {"model": validation.evaluate(predictor)}
-    results["popularity"] = validation.evaluate_popularity()
-    if graph.timed:
-        results["recent popularity"] = validation.evaluate_popularity(_RECENT * graph.duration)
+    results |= validation.baselines()
     popular = validation.calibrate_popularity(predictor.tables.trend.popularity(graph))
     return Trained(config, model, curve, validation, results, popular)

@@ -39,9 +39,19 @@ class RowTable:
 
     def __getitem__(self, positions: NDArray[np.integer]) -> NDArray[Any]:
         rows = self.trained.take(positions, axis=0, mode="clip")
+        return self._with_added(rows, positions, slice(None))
+
+    def columns(self, positions: NDArray[np.integer], span: slice) -> NDArray[Any]:
+        """Some columns of some rows, without a copy of the other columns."""
+        rows = self.trained[np.minimum(positions, len(self.trained) - 1), span]
+        return self._with_added(rows, positions, span)
+
+    def _with_added(
+        self, rows: NDArray[Any], positions: NDArray[np.integer], span: slice
+    ) -> NDArray[Any]:
         if len(self._slots):
             new = positions >= len(self.trained)
-            rows[new] = self.added(positions[new] - len(self.trained))
+            rows[new] = self.added(positions[new] - len(self.trained))[:, span]
         return rows
 
     def added(self, numbers: NDArray[np.integer] | slice) -> NDArray[Any]:

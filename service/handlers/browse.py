@@ -2,6 +2,8 @@
 
 import itertools
 
+import numpy as np
+
 from ..release.loaded import LoadedRelease
 from ..replies import ItemDetails, Items, UserHistory
 from ..requests import Describe, FindItems, History
@@ -10,13 +12,20 @@ from ..scoring.scorer import Scorer
 
 def history(scorer: Scorer, request: History, row: int) -> UserHistory:
     catalogue = scorer.loaded.catalogue
-    entries = [entry for entry in scorer.histories.entries(row) if catalogue.visible[entry[0]]]
+    entries = scorer.histories.entries.take(scorer.histories.span(row))
+    items, latest, counts = np.unique(entries.items, return_index=True, return_counts=True)
+    order = latest.argsort()
+    order = order[catalogue.visible[items[order]]]
+    columns = (
+        column[order[: request.limit]].tolist() for column in (items, entries.liked[latest], counts)
+    )
     return {
         "user": request.user or "",
         "known": scorer.histories.records[row].known,
-        "total": len(entries),
+        "total": len(order),
         "items": [
-            {**catalogue.describe(item), "liked": liked} for item, liked in entries[: request.limit]
+            {**catalogue.describe(item), "liked": liked, "count": count}
+            for item, liked, count in zip(*columns, strict=True)
         ],
     }
 

@@ -7,10 +7,16 @@ from .recommend import retrieval_depth
 # Costs are counted in items scored by an inner product.
 _ITEMS_SCANNED_PER_COST = 250
 _COST_OF_RERANKED_PAIR = 100
+_COST_OF_OWN_ITEMS = 200
 
 
 def model_cost(loaded: LoadedRelease, request: Request) -> int:
     """The work that `request.cost` leaves out, because it depends on the release."""
+    own_items = _COST_OF_OWN_ITEMS * len(request.users) if loaded.side.repeat_head else 0
+    return own_items + _ranking_cost(loaded, request)
+
+
+def _ranking_cost(loaded: LoadedRelease, request: Request) -> int:
     pair_cost = _COST_OF_RERANKED_PAIR if loaded.manifest.reranker else 0
     if isinstance(request, Score):
         return pair_cost * len(request.items)

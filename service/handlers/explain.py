@@ -1,6 +1,7 @@
 """Why an item has its score: the paper's interaction matrix, and the graph paths behind it."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,12 +38,13 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
     named = [liked >= 0 and bool(catalogue.visible[liked]) for liked in matrix.liked]
     liked, cells = _merge_unnamed(matrix.liked, cells.T, named)
 
-    reasons = _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0))
+    had = int((scorer.histories.seen(row, None) == item).sum()) if scorer.repeats else 0
+    reasons = _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0), had, request.cart)
     paths = attention_paths(scorer, row, item, labels)
     unnamed: Neighbour = {"kind": "user"}
     if request.hide_history and request.user is not None:
-        # The caller sent `history`, so only the stored items are secret.
-        sent = set(request.history)
+        # The caller sent `history` and `cart`, so only the stored items are secret.
+        sent = {*request.history, *request.cart}
         named = [position != UNNAMED and catalogue.ids[position] in sent for position in liked]
         liked, cells = _merge_unnamed(liked, cells, named)
         unnamed = {"kind": "other"}
@@ -89,13 +91,19 @@ def _graph_facts(catalogue: Catalogue, item: int) -> dict[int, tuple[str, str]]:
 
 
 def _reasons(
-    catalogue: Catalogue, item: int, facts: dict[int, tuple[str, str]], matrix: Matrix
+    catalogue: Catalogue,
+    item: int,
+    facts: dict[int, tuple[str, str]],
+    matrix: Matrix,
+    had: int,
+    cart: Sequence[str],
 ) -> list[Reason]:
+    """`had` is how many times the user had the item itself, where that counts towards its score."""
     totals = matrix.cells.sum(axis=1)
     rows = [
         row
         for row in np.argsort(-totals, kind="stable").tolist()
-        if totals[row] > 0 and matrix.liked[row] not in (UNNAMED, item)
+        if totals[row] > 0 and matrix.liked[row] != UNNAMED and (had or matrix.liked[row] != item)
     ]
     target = _name(catalogue, item)
     reasons: list[Reason] = []
@@ -105,7 +113,7 @@ def _reasons(
         shared: list[SharedFact] = [
             {"relation": relation, "value": value, "contribution": by_node.get(node)}
             for node, (relation, value) in _graph_facts(catalogue, liked).items()
-            if node in facts
+            if node in facts and liked != item
         ]
         shared.sort(key=lambda fact: -(fact["contribution"] or 0))
         link = facts[liked][0] if liked in facts and liked < catalogue.trained_size else None
@@ -115,9 +123,13 @@ def _reasons(
             clause = f"shares {_shared_in_words(shared)} with {target}"
         else:
             clause = f"appeals to the same tastes as {target}"
+        opening = "Your cart has" if catalogue.ids[liked] in cart else "You liked"
+        text = f"{opening} {_name(catalogue, liked)}, which {clause}."
+        if liked == item:
+            text = f"You have chosen {target} {'before' if had == 1 else f'{had} times'}."
         reasons.append(
             {
-                "text": f"You liked {_name(catalogue, liked)}, which {clause}.",
+                "text": text,
                 **catalogue.describe(liked),
                 "contribution": float(totals[row]),
                 "link": link,

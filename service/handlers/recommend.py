@@ -77,10 +77,10 @@ def _pages(
     for number, (request, row) in enumerate(batch):
         try:
             search = _search_for(scorer, request, row, seen_since)
-            if request.candidates is None:
+            if request.candidates is None and not request.only_seen:
                 open_ended.append(search)
             else:
-                search.ranking = _rank_candidates(scorer, request.candidates, search)
+                search.ranking = _rank(scorer, _candidates(scorer, request, row), search)
         except InputError as error:
             errors[number], search = error, Search(row, 0, (), NOTHING[0])
         searches.append(search)
@@ -95,9 +95,15 @@ def _search_for(scorer: Scorer, request: Recommend, row: int, seen_since: float 
     filters = tuple(request.filter)
     if filters:
         scorer.loaded.eligible(filters)  # A bad filter must fail its own request, not the batch.
-    excluded = scorer.histories.seen(row, np.inf if request.include_seen else seen_since)
-    if request.exclude:
-        unwanted = scorer.loaded.catalogue.positions(request.exclude)
+    if request.only_seen and request.include_seen is False:
+        raise InputError("cannot be true when include_seen is false", field="only_seen")
+    if request.include_seen or request.only_seen:
+        excluded = NOTHING[0]
+    else:
+        all_seen = request.include_seen is False or not scorer.loaded.manifest.serving.returning
+        excluded = scorer.histories.seen(row, seen_since, returning=all_seen)
+    if request.exclude or request.cart:
+        unwanted = scorer.loaded.catalogue.positions([*request.exclude, *request.cart])
         excluded = np.union1d(excluded, unwanted[unwanted >= 0])
     return Search(row, retrieval_depth(scorer.loaded, request), filters, excluded)
 
@@ -110,8 +116,17 @@ def retrieval_depth(loaded: LoadedRelease, request: Recommend) -> int:
     return depth
 
 
-def _rank_candidates(scorer: Scorer, candidates: Sequence[str], search: Search) -> Ranking:
-    items = np.setdiff1d(scorer.loaded.catalogue.positions(candidates), search.excluded)
+def _candidates(scorer: Scorer, request: Recommend, row: int) -> NDArray[np.int32]:
+    entries, span = scorer.histories.entries, scorer.histories.span(row)
+    liked = entries.items[span][entries.liked[span]]
+    if request.candidates is None:
+        return liked
+    listed = scorer.loaded.catalogue.positions(request.candidates)
+    return np.intersect1d(listed, liked) if request.only_seen else listed
+
+
+def _rank(scorer: Scorer, candidates: NDArray[np.int32], search: Search) -> Ranking:
+    items = np.setdiff1d(candidates, search.excluded)
     items = items[(items >= 0) & scorer.loaded.eligible(search.filters).allows(items)]
     logits = scorer.logits(np.full(len(items), search.row), items)
     order = np.argsort(-logits, kind="stable")

@@ -18,7 +18,7 @@ from .schemas import MAX_ID_LENGTH, RecommendParams, ScoreRequest
 from .worker import Worker
 
 _RECOMMEND = "/recommend/"
-_REPEATABLE = ("exclude", "filter")
+_REPEATABLE = ("cart", "exclude", "filter")
 _JSON = (b"content-type", b"application/json")
 
 

@@ -29,6 +29,7 @@ MAX_ID_LENGTH = 512
 MAX_K = 1000
 MAX_OFFSET = 10_000
 MAX_LIST = 10_000
+MAX_CART = 1000
 MAX_BATCH = 1000
 MAX_BATCH_ITEMS = 200_000
 MAX_FILTERS = 100
@@ -126,6 +127,8 @@ Context = Annotated[
     AfterValidator(_without_nulls),
 ]
 """Validates to text and numbers. Booleans become "true" and "false", and nulls are dropped."""
+_CART = "The items that are being bought now. The list completes the basket."
+_UrlCart = Annotated[list[UrlId], Field(max_length=MAX_CART, description=_CART)]
 _Values = Annotated[
     list[Annotated[Text, BeforeValidator(_as_text)]],
     Field(max_length=1000, fail_fast=True),
@@ -154,12 +157,20 @@ class SimilarParams(_Page):
 
 
 class _Ranking(_Page):
-    include_seen: bool = Field(False, description="Keep what the user has clicked or rated.")
+    include_seen: bool | None = Field(
+        None,
+        description="Keep what the user has clicked or rated. By default, the release does if its "
+        "log says that such items come back.",
+    )
+    only_seen: bool = Field(
+        False, description="Rank only what the user liked before: buy it again."
+    )
     diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
 
 
 class RecommendParams(_Ranking):
     exclude: list[UrlId] = Field(default_factory=list[str], max_length=MAX_LIST)
+    cart: _UrlCart = Field(default_factory=list[str])
 
     def to_request(self, user: str) -> Recommend:
         return Recommend(user, **self.__dict__)
@@ -168,6 +179,7 @@ class RecommendParams(_Ranking):
 class RecommendRequest(_Ranking):
     user: Id | None = None
     history: Ids = Field(default_factory=list[str], description="Liked items, oldest first.")
+    cart: Ids = Field(default_factory=list[str], max_length=MAX_CART, description=_CART)
     candidates: Ids | None = Field(None, description="Rank only these items.")
     exclude: Ids = Field(default_factory=list[str])
 
@@ -193,6 +205,7 @@ class ExplainParams(_Request):
     item: UrlId = Field(examples=["p1"])
     user: UrlId | None = Field(None, examples=["u1"])
     history: list[UrlId] = Field(default_factory=list[str], max_length=MAX_LIST)
+    cart: _UrlCart = Field(default_factory=list[str])
 
 
 class Pair(_Request):

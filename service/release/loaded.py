@@ -11,10 +11,11 @@ from ...common.cache import Cache
 from ...common.head_inputs import (
     ItemNeighbourhoods,
     NeighbourLists,
-    UserNeighbourhoods,
     build_inputs,
 )
+from ...common.histories import UserNeighbourhoods
 from ...common.iterables import paged
+from ...common.own_items import TRAITS, OwnItems, RepeatTerms
 from ...store.bundle.items import ItemSide
 from ...store.bundle.manifest import Manifest
 from ...store.live.counts import CountTable
@@ -25,6 +26,7 @@ from ..runtime import Runtime
 from ..search.exact import ExactSearch
 from ..search.gpu import GpuSearch
 from ..search.mask import Mask
+from .event_types import EventTypes
 from .popular_items import PopularItems, highest
 
 if TYPE_CHECKING:
@@ -63,6 +65,9 @@ class LoadedRelease:
         )
         self._head = runtime.head(side.head)
         self._reranker = runtime.head(side.reranker) if side.reranker else None
+        self._repeat_head = runtime.head(side.repeat_head) if side.repeat_head else None
+        self._explainer = runtime.head(side.explainer) if side.explainer else None
+        self.event_types = EventTypes(self.manifest.serving)
         self.catalogue = Catalogue(side, self.manifest.items_as_of)
         self.version = 0
         """The position in the catalogue log up to which the changes are applied."""
@@ -111,6 +116,16 @@ class LoadedRelease:
     def run_head(self, users: UserNeighbourhoods) -> dict[str, NDArray[Any]]:
         """The head's outputs: at least `query` [users, dim], `scale` and `offset` [users]."""
         return self._head.run(build_inputs(self.manifest.head.inputs, users))
+
+    def run_explainer(self, user: UserNeighbourhoods) -> NDArray[np.float32]:
+        """[slots + 1, dim]: one user's query by neighbour, and then the rest of it."""
+        assert self._explainer
+        return self._explainer.run(build_inputs(self.manifest.head.inputs, user))["terms"]
+
+    def run_repeat_head(self, own: OwnItems) -> RepeatTerms:
+        assert self._repeat_head
+        traits = self.catalogue.history_vectors.columns(own.items, slice(-TRAITS, None))
+        return RepeatTerms(**self._repeat_head.run({"features": own.features, "traits": traits}))
 
     def run_reranker(
         self, users: UserNeighbourhoods, items: ItemNeighbourhoods

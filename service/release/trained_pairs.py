@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ...store.bundle.users import TRAINED_ENTRY
+from ...store.bundle.users import trained_entries
 from ...store.live.pairs import PairState, pair_key
 from ...store.live.records import LiveRecord
 from ...store.store import Store
@@ -20,10 +20,11 @@ def trained_pairs(
     for (tag, (_, items)), record in zip(wanted.items(), records, strict=True):
         if record is None:
             continue
-        entries = np.frombuffer(record.entries, TRAINED_ENTRY)
+        entries = trained_entries(record.entries, loaded.manifest.format)
         hashes = loaded.side.id_hashes[entries["item"]]
-        for place in np.isin(hashes, np.fromiter(items, np.uint64)).nonzero()[0]:
-            _, time, liked = entries[place].item()
+        # The latest entry of each item comes last here, so that it decides.
+        for place in np.isin(hashes, np.fromiter(items, np.uint64)).nonzero()[0][::-1]:
+            _, time, liked, *_ = entries[place].item()
             time = min(time, loaded.manifest.cutoff)
             pairs[pair_key(tag, int(hashes[place]))] = PairState(0, time, time if liked else None)
     return pairs

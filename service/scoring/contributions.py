@@ -3,13 +3,13 @@
 Its cells and the two bias terms add up to the logit.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.head_inputs import UserNeighbourhoods
+from ...common.histories import UserNeighbourhoods
 from .scorer import Scorer
 
 UNNAMED = -1
@@ -37,9 +37,28 @@ def contributions(scorer: Scorer, row: int, item: int) -> Matrix:
     if not scorer.histories.personal[row]:
         return Matrix(np.zeros((0, 0)), [], [], *_bias_terms(scorer, row, item))
     users = scorer.histories.neighbourhoods(np.array([row]))
-    builders = {"factorised": _factorised_matrix, "pairwise": _pairwise_matrix}
-    build = builders.get(scorer.loaded.manifest.explanation, _leave_one_out_matrix)
-    return build(scorer, users, item)
+    match scorer.loaded.manifest.explanation:
+        case "factorised" | "linearised":
+            return _with_habit(scorer, row, item, _factorised_matrix(scorer, users, item))
+        case "pairwise":
+            return _pairwise_matrix(scorer, users, item)
+        case _:
+            return _leave_one_out_matrix(scorer, users, item)
+
+
+def _with_habit(scorer: Scorer, row: int, item: int, matrix: Matrix) -> Matrix:
+    """For one of the user's own items, apply the repeat head. Its term is the item's own cell."""
+    if not scorer.repeats:
+        return matrix
+    _, found = scorer.repeats.own.find(np.array([row]), np.array([item]))
+    if not len(found):
+        return matrix
+    habit, taste_weight = (float(term[found[0]]) for term in scorer.repeats.terms)
+    liked, nodes = list(dict.fromkeys([*matrix.liked, item])), matrix.nodes or [WHOLE_ITEM]
+    cells = np.zeros((len(liked), len(nodes)))
+    cells[: len(matrix.liked), : len(matrix.nodes)] = taste_weight * matrix.cells
+    cells[liked.index(item), 0] += scorer.scales[row] * habit
+    return replace(matrix, cells=cells, liked=liked, nodes=nodes)
 
 
 def _bias_terms(scorer: Scorer, row: int, item: int) -> tuple[float, float]:
@@ -48,7 +67,7 @@ def _bias_terms(scorer: Scorer, row: int, item: int) -> tuple[float, float]:
 
 
 def _factorised_matrix(scorer: Scorer, users: UserNeighbourhoods, item: int) -> Matrix:
-    """For a query and an item vector that are both weighted sums of their neighbours."""
+    """For a query and an item vector that are both sums over their neighbours."""
     loaded, catalogue, [row], [mask] = (
         scorer.loaded,
         scorer.loaded.catalogue,
@@ -56,9 +75,16 @@ def _factorised_matrix(scorer: Scorer, users: UserNeighbourhoods, item: int) -> 
         users.mask,
     )
     [vector], liked = catalogue.vectors[np.array([item])], users.items[0, mask]
-    weights = loaded.run_head(users)["weights"][0, mask]
-    user_terms = weights[:, None] * catalogue.history_vectors[liked][:, : len(vector)]
-    liked, user_terms = _with_remainder(liked.tolist(), user_terms, scorer.queries[row])
+    if loaded.manifest.explanation == "linearised":
+        by_slot = loaded.run_explainer(users)[:-1][mask]
+    else:
+        weights = loaded.run_head(users)["weights"][0, mask]
+        by_slot = weights[:, None] * catalogue.history_vectors[liked][:, : len(vector)]
+    # An item that the user had several times gets one row.
+    numbers = {item: number for number, item in enumerate(dict.fromkeys(liked.tolist()))}
+    user_terms = np.zeros((len(numbers), len(vector)))
+    np.add.at(user_terms, [numbers[item] for item in liked.tolist()], by_slot)
+    liked, user_terms = _with_remainder(list(numbers), user_terms, scorer.queries[row])
 
     if item < catalogue.trained_size:
         around = loaded.item_neighbourhoods(np.array([item]))
@@ -91,7 +117,9 @@ def _leave_one_out_matrix(scorer: Scorer, users: UserNeighbourhoods, item: int) 
     The rest of the logit goes in the user's own row.
     """
     loaded, [row] = scorer.loaded, users.rows
-    slots = np.flatnonzero(users.mask & users.histories.liked[users.entries])[:_MAX_LEFT_OUT]
+    slots = np.flatnonzero(users.mask & users.histories.entries.liked[users.entries])[
+        :_MAX_LEFT_OUT
+    ]
     # Each trial masks one like, except the last, which keeps them all.
     trials = users.histories.neighbourhoods(np.full(len(slots) + 1, row))
     trials.mask[np.arange(len(slots)), slots] = False

@@ -1,4 +1,4 @@
-"""Merges the trained and live records of a batch of users into their histories."""
+"""Merges the trained and live records of a batch of users, and their carts, into histories."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,60 +7,73 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.head_inputs import Histories
-from ...store.bundle.users import TRAINED_ENTRY
+from ...common.entries import Entries, distinct, standing
+from ...common.histories import Histories
+from ...store.bundle.users import entry_bytes, trained_entries
 from ...store.live.records import LIVE_ENTRY, liked_from
 from ...store.store import UserRecords
 from ..release.loaded import LoadedRelease
 
+CART = 2**32 - 1
+"""The basket of the live entries that stand for a request's cart."""
+
+# The log of an old export would otherwise make all that came before a live click look ancient.
+_MAX_SILENCE = 86_400.0
+
 
 class StoredHistories(Histories):
-    """One row for each of `records`, with each item once."""
+    """One row for each of `records`."""
 
     def __init__(self, records: Sequence[UserRecords], loaded: LoadedRelease) -> None:
         self.records, self._loaded = records, loaded
-        serving = loaded.manifest.serving
+        manifest, serving = loaded.manifest, loaded.manifest.serving
         trained = [user.trained.entries if user.trained else b"" for user in records]
-        entries, counts = _joined(trained, TRAINED_ENTRY)
-        items, times, liked = entries["item"], entries["time"], entries["liked"]
-        if any(user.live for user in records):
-            live = [user.live.entries if user.live else b"" for user in records]
-            entries, live_counts = _joined(live, LIVE_ENTRY)
-            threshold = liked_from(serving.positive_rating)
-            rows = np.tile(np.arange(len(records)), 2).repeat(live_counts + counts)
-            positions = loaded.catalogue.positions_of_hashes(entries["hash"])
-            items = np.concatenate([np.where(entries["quantity"] < 0, -1, positions), items])
-            # A trained row that is dated in the future must not outrank a later live event.
-            times = np.concatenate([entries["time"], np.minimum(times, loaded.manifest.cutoff)])
-            liked = np.concatenate([entries["rating"] >= threshold, liked])
-            kept = _latest_of_each_item(rows, items, times)
-            items, times, liked = items[kept], times[kept], liked[kept]
-            counts = np.bincount(rows[kept], minlength=len(records)).tolist()
-        self._times, self._starts = times, [0, *itertools.accumulate(counts)]
+        stored = trained_entries(b"".join(trained), manifest.format)
+        entries = Entries(*(stored[name] for name in stored.dtype.names or ()))
+        counts = [len(blob) // entry_bytes(manifest.format) for blob in trained]
+        has_live, carts = any(user.live for user in records), None
+        if has_live or not serving.all_entries_stand:
+            rows = np.arange(len(records)).repeat(counts)
+            if has_live:
+                rows, entries = self._with_live(rows, entries)
+            kept = standing(rows, entries, loaded.event_types.purchases, repeats=serving.in_order)
+            if len(kept) < len(rows):
+                rows, entries = rows[kept], entries.take(kept)
+            counts = np.bincount(rows, minlength=len(records)).tolist()
+            if serving.baskets:
+                carts = np.bincount(rows[entries.baskets == CART], minlength=len(records))
+        self._times, self._starts = entries.times, [0, *itertools.accumulate(counts)]
         super().__init__(
             np.array(self._starts),
-            items,
-            liked,
+            self._as_trained(entries, counts, has_live),
+            carts,
             max_neighbours=serving.max_neighbours,
             uses_dislikes=serving.uses_dislikes,
         )
         self.personal = [degree > 0 for degree in self.degrees.tolist()]
         """Whether each row has a like to personalise from."""
 
-    def seen(self, row: int, since: float | None = None) -> NDArray[np.int32]:
-        """The items that a row clicked or rated: all of them, or those from a Unix time on."""
-        span = slice(self._starts[row], self._starts[row + 1])
-        items = self.items[span]
-        return items if since is None else items[self.times(span) >= since]
+    def span(self, row: int) -> slice:
+        """The places of a row's entries."""
+        return slice(self._starts[row], self._starts[row + 1])
 
-    def entries(self, row: int) -> list[tuple[int, bool]]:
-        """A row's (item, liked), latest first."""
-        span = slice(self._starts[row], self._starts[row + 1])
-        return list(zip(self.items[span].tolist(), self.liked[span].tolist(), strict=True))
+    def seen(self, row: int, since: float | None, *, returning: bool = True) -> NDArray[np.int32]:
+        """The items that a row clicked or rated, perhaps more than once each.
 
-    def times(self, entries: slice | NDArray[np.intp]) -> NDArray[np.float64]:
-        times = self._times[entries].astype(np.float64)
-        return np.where(times > 0, times, self._loaded.manifest.created.timestamp())
+        Args:
+            since: If given, only entries from this Unix time on count.
+            returning: Whether entries after which items come back count.
+        """
+        span, entries = self.span(row), self.entries
+        items = entries.items[span]
+        if since is None and returning:
+            return items
+        kept = (
+            np.ones(len(items), bool) if since is None else self._dated(self._times[span]) >= since
+        )
+        if not returning:
+            kept &= ~(entries.liked[span] & self._loaded.event_types.returning[entries.types[span]])
+        return items[kept]
 
     def history_vectors(self, items: NDArray[np.int32]) -> NDArray[Any]:
         return self._loaded.catalogue.history_vectors[items]
@@ -72,20 +85,45 @@ class StoredHistories(Histories):
         joined = b"".join(record.embedding or blank if record else blank for record in trained)
         return np.frombuffer(joined, np.float32).reshape(len(rows), width)
 
+    def _with_live(
+        self, rows: NDArray[np.intp], trained: Entries
+    ) -> tuple[NDArray[np.intp], Entries]:
+        """Each row's distinct entries of known items, latest first. Ties keep their order."""
+        loaded, serving = self._loaded, self._loaded.manifest.serving
+        blobs = [user.live.entries if user.live else b"" for user in self.records]
+        stored = np.frombuffer(b"".join(blobs), LIVE_ENTRY)
+        live = Entries(
+            loaded.catalogue.positions_of_hashes(stored["hash"]),
+            stored["time"],
+            (stored["rating"] >= liked_from(serving.positive_rating)) & (stored["quantity"] >= 0),
+            loaded.event_types.numbers(stored["type"]),
+            stored["quantity"],
+            stored["basket"],
+        )
+        counts = [len(blob) // LIVE_ENTRY.itemsize for blob in blobs]
+        rows = np.concatenate([np.arange(len(blobs)).repeat(counts), rows])
+        # A trained row that is dated in the future must not outrank a later live event.
+        trained = trained._replace(times=np.minimum(trained.times, loaded.manifest.cutoff))
+        entries = Entries._make(map(np.concatenate, zip(live, trained, strict=True)))
+        # Whole milliseconds make one integer key of the row and the time.
+        order = np.argsort((rows << 43) - (entries.times * 1000).astype(np.int64), kind="stable")
+        order = order[entries.items[order] >= 0]
+        rows, entries = rows[order], entries.take(order)
+        kept = distinct(rows, entries)
+        return (rows, entries) if len(kept) == len(rows) else (rows[kept], entries.take(kept))
 
-def _joined(blobs: list[bytes], entry: np.dtype[Any]) -> tuple[NDArray[Any], list[int]]:
-    return np.frombuffer(b"".join(blobs), entry), [len(blob) // entry.itemsize for blob in blobs]
+    def _as_trained(self, entries: Entries, counts: list[int], has_live: bool) -> Entries:
+        """The entries without the times and baskets that the model has not learned to read."""
+        manifest, times = self._loaded.manifest, entries.times
+        if not manifest.serving.in_order:
+            return entries._replace(times=self._dated(times))
+        created = manifest.created.timestamp()
+        if not manifest.cutoff:
+            times = np.zeros(len(times))
+        elif has_live and (silence := created - manifest.cutoff - _MAX_SILENCE) > 0:
+            firsts = np.repeat(self._starts[:-1], counts)
+            times = times + silence * ((times <= manifest.cutoff) & (times[firsts] > created))
+        return entries._replace(times=times).with_baskets(manifest.serving.baskets)
 
-
-def _latest_of_each_item(
-    rows: NDArray[np.intp], items: NDArray[np.int32], times: NDArray[np.float64]
-) -> NDArray[np.intp]:
-    """The places of each row's known items, once each and latest first. Ties keep their order."""
-    # Whole milliseconds make one integer key of the row and the time.
-    order = np.argsort((rows << 43) - (times * 1000).astype(np.int64), kind="stable")
-    order = order[items[order] >= 0]
-    # As np.unique(return_index=True), but with a sort that need not be stable and is far quicker.
-    pairs = (rows[order] << 32) + items[order]
-    by_pair = pairs.argsort()
-    runs = np.flatnonzero(np.diff(pairs[by_pair], prepend=-1))
-    return order[np.sort(np.minimum.reduceat(by_pair, runs))]
+    def _dated(self, times: NDArray[Any]) -> NDArray[np.float64]:
+        return np.where(times > 0, times, self._loaded.manifest.created.timestamp())

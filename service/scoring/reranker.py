@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.head_inputs import Histories
+from ...common.histories import Histories
 from ..release.loaded import LoadedRelease
 
 _PAIRS_PER_READ = 2048

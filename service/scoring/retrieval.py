@@ -1,7 +1,8 @@
 """The first stage: finds each user's best items in the cheapest way that is correct.
 
 A user with no likes needs only the most popular items. For the others, a GPU or an index may pick
-the candidates. The exact search fills any places that remain, so pages never overlap.
+the candidates. The exact search fills any places that remain, so pages never overlap. A
+user's own items, where a repeat head scores them, are kept out of the search and merged in after.
 """
 
 from collections import defaultdict
@@ -16,6 +17,7 @@ from ...common.iterables import paged
 from ..search.exact import MAX_QUERIES
 from ..search.queries import Queries
 from ..search.top_k import Ranking, ScoredPairs
+from .repeats import Repeats
 from .scorer import Scorer
 
 NOTHING: Ranking = (np.empty(0, np.intp), np.empty(0))
@@ -42,6 +44,29 @@ class Search:
 
 def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
     """Fill in the `ranking` of each search."""
+    if not scorer.repeats:
+        _search(scorer, searches)
+        return
+    depths = [search.depth for search in searches]
+    own = [_set_aside(scorer, scorer.repeats, search) for search in searches]
+    _search(scorer, searches)
+    for search, depth, ranking in zip(searches, depths, own, strict=True):
+        items, logits = map(np.concatenate, zip(ranking, search.ranking, strict=True))
+        best = np.lexsort((items, -logits))[:depth]
+        search.ranking = items[best], logits[best]
+
+
+def _set_aside(scorer: Scorer, repeats: Repeats, search: Search) -> Ranking:
+    """Keep a user's own items out of a search, and return those that it could have listed."""
+    items, raw = repeats.of(search.row)
+    allowed = scorer.loaded.eligible(search.filters).allows(items)
+    if len(search.excluded):
+        allowed &= ~np.isin(items, search.excluded)
+    search.excluded = np.concatenate([search.excluded, items])
+    return items[allowed], scorer.calibrated(search.row, raw[allowed])
+
+
+def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
     loaded, personal = scorer.loaded, scorer.histories.personal
     for search in searches:
         if not personal[search.row]:

@@ -1,11 +1,14 @@
 """Runs the head for a batch of users and scores items for them, on every route."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ..release.loaded import LoadedRelease
 from ..replies import ListSource
 from .histories import StoredHistories
+from .repeats import Repeats
 from .reranker import rerank
 
 _SLOTS_PER_RUN = 2048
@@ -21,7 +24,8 @@ class Scorer:
     """logit = scale * (query · item vector + item bias) + offset.
 
     The head gives `queries` [users, dim], `scales` and `offsets` [users]. For a user with no likes
-    the query is zero and the bias is popularity. In the methods, `rows` and `items` are [pairs].
+    the query is zero and the bias is popularity. A repeat head rescores a user's own items.
+    In the methods, `rows` and `items` are [pairs].
     """
 
     def __init__(self, loaded: LoadedRelease, histories: StoredHistories) -> None:
@@ -41,23 +45,34 @@ class Scorer:
             self.offsets[rows] = outputs["offset"]
         self.projected = loaded.catalogue.vectors.project(self.queries)
 
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        has_head = self.loaded.side.repeat_head is not None
+        return Repeats(self.loaded, self.histories, self.projected) if has_head else None
+
     def source(self, row: int) -> ListSource:
         return "personal" if self.histories.personal[row] else "popular"
 
     def logits(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
         """The model's logit for each pair of a row and an item, through both stages."""
-        logits = self.calibrated(rows, self.raw(rows, items))
+        raw = self.raw(rows, items)
+        if self.repeats:
+            pairs, found = self.repeats.own.find(rows, items)
+            raw[pairs] = self.repeats.raw[found]
+        logits = self.calibrated(rows, raw)
         if self.loaded.manifest.reranker:
             personal = np.flatnonzero(self._personal[rows])
             logits[personal] = rerank(self.loaded, self.histories, rows[personal], items[personal])
         return logits
 
     def raw(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float32]:
-        """The first stage's score for each pair of a row and an item."""
+        """The inner product plus the bias, for each pair of a row and an item."""
         products = self.loaded.catalogue.vectors.products(items, self.projected, rows)
         return products + self.loaded.bias[self._personal[rows], items]
 
-    def calibrated(self, rows: NDArray[np.intp], raw: NDArray[np.float32]) -> NDArray[np.float64]:
+    def calibrated(
+        self, rows: NDArray[np.intp] | int, raw: NDArray[np.float32]
+    ) -> NDArray[np.float64]:
         return self.scales[rows] * raw.astype(np.float64) + self.offsets[rows]
 
     def popular_logits(self, items: NDArray[np.integer]) -> NDArray[np.float64]:

@@ -2,8 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 ONNX_NAMES = {"user_embedding": "own", "mask": "present", "item_mask": "item_present"}
 """The inputs that have another name inside the ONNX graphs."""
+
+ENTRY = np.dtype([("item", "<i4"), ("time", "<u4"), ("liked", "?")])
+"""The latest click or rating of one item in a user's history."""
 
 _PLAIN = ["neighbours", "mask", "degree"]
 _EMBEDDED = ["user_embedding", *_PLAIN]
@@ -23,6 +29,14 @@ _HEADS = {
 def array_file(name: str) -> str:
     """The file that holds one of a bundle's arrays."""
     return {"id_hashes": "marks", "embeddings": "own"}.get(name, name) + ".npy"
+
+
+def widened_entries(stored: bytes, entry: np.dtype[Any]) -> NDArray[Any]:
+    """The entries with today's fields: no type, a quantity of one, and no basket."""
+    old = np.frombuffer(stored, ENTRY)
+    entries: NDArray[Any] = np.zeros(len(old), entry)
+    entries[["item", "time", "liked"]], entries["quantity"] = old, 1
+    return entries
 
 
 def completed(manifest: dict[str, Any]) -> dict[str, Any]:

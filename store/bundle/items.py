@@ -75,8 +75,6 @@ class Listing:
 class ItemSide:
     head: bytes
     """ONNX: from a user's neighbourhood to their query vector and calibration."""
-    reranker: bytes | None
-    """ONNX: from both neighbourhoods to a logit, for heads that are not an inner product."""
     ids: list[str]
     id_hashes: NDArray[np.uint64]
     """The hashes by which requests and live records find the items."""
@@ -97,10 +95,17 @@ class ItemSide:
     neighbours: NDArray[np.int32]
     neighbour_weights: NDArray[np.float32]
     """Each item's capped list of nodes, and the weight of each in the item's vector."""
+    reranker: bytes | None = None
+    """ONNX: from both neighbourhoods to a logit, for heads that are not an inner product."""
+    repeat_head: bytes | None = None
+    """ONNX: scores a user's own items, if the log says that they come back."""
+    explainer: bytes | None = None
+    """ONNX: splits the query by neighbour, for a head that is not a plain weighted sum."""
     index: NDArray[np.uint8] | None = None
     """A serialised FAISS index of the vectors and biases."""
     listing: Listing = field(default_factory=Listing)
 
+    _GRAPHS = ("head", "reranker", "repeat_head", "explainer")
     _ARRAYS = (
         "index",
         "id_hashes",
@@ -117,9 +122,9 @@ class ItemSide:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        (folder / "head.onnx").write_bytes(self.head)
-        if self.reranker:
-            (folder / "reranker.onnx").write_bytes(self.reranker)
+        for name in self._GRAPHS:
+            if graph := getattr(self, name):
+                (folder / f"{name}.onnx").write_bytes(graph)
         for name in self._ARRAYS:
             if (array := getattr(self, name)) is not None:
                 np.save(folder / array_file(name), array)
@@ -138,17 +143,14 @@ class ItemSide:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        reranker = folder / "reranker.onnx"
-        files = {name: folder / array_file(name) for name in cls._ARRAYS}
-        arrays: dict[str, Any] = {
-            name: load_mapped(file) for name, file in files.items() if file.exists()
-        }
-        return cls(
-            head=(folder / "head.onnx").read_bytes(),
-            reranker=reranker.read_bytes() if reranker.exists() else None,
-            **read_catalogue(lambda name: (folder / name).open("rb")),
-            **arrays,
-        )
+        parts: dict[str, Any] = read_catalogue(lambda name: (folder / name).open("rb"))
+        for name in cls._ARRAYS:
+            if (file := folder / array_file(name)).exists():
+                parts[name] = load_mapped(file)
+        for name in cls._GRAPHS:
+            if (file := folder / f"{name}.onnx").exists():
+                parts[name] = file.read_bytes()
+        return cls(**parts)
 
 
 def read_catalogue(open_file: Opener) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from ...common.errors import InputError
 from ...common.head_inputs import ExplanationKind
 from .format_1 import completed
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 
 
 class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -25,6 +25,18 @@ class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_
     """The lowest rating that is a like; None if the log had no ratings."""
     event_labels: dict[str, bool | None] = {}
     """What each type of event meant in training. See `common.event_types.EventLabels`."""
+    event_types: list[str] = [""]
+    """The types that the model tells apart. An event of any other counts as the first."""
+    goal: str | None = None
+    """The type that the lists aim at."""
+    returning: list[str] = []
+    """The types after which an item still comes back, so that lists rank it by default."""
+    in_order: bool = False
+    """Whether the head reads every event in order, and not only the latest of each item."""
+    baskets: bool = False
+    """Whether the head has learned to complete a basket."""
+    all_entries_stand: bool = True
+    """Whether the stored histories need no `common.entries.standing`, which saves time."""
     cold_bias: float
     """The bias of an item that nobody has clicked."""
     trend_weight: float

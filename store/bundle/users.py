@@ -10,11 +10,19 @@ import orjson
 from numpy.typing import NDArray
 
 from .arrays import load_mapped
-from .format_1 import array_file
+from .format_1 import ENTRY, array_file, widened_entries
 
-TRAINED_ENTRY = np.dtype([("item", "<i4"), ("time", "<u4"), ("liked", "?")])
-"""An item that a user clicked or rated. A time of 0 is unknown."""
-
+TRAINED_ENTRY = np.dtype(
+    [
+        ("item", "<i4"),
+        ("time", "<u4"),
+        ("liked", "?"),
+        ("type", "u1"),
+        ("quantity", "<f4"),
+        ("basket", "<u4"),
+    ]
+)
+"""A click, a rating or a return, with the fields of `Entries`. A time of 0 is unknown."""
 
 _TRAINED_HEADER = struct.Struct("<dI")
 
@@ -38,13 +46,24 @@ class TrainedRecord:
         return cls(erased_at, value[start : start + size], value[start + size :])
 
 
+def trained_entries(stored: bytes, bundle_format: int) -> NDArray[Any]:
+    """An array of TRAINED_ENTRY, from the entries of any records of one release."""
+    if bundle_format == 1:
+        return widened_entries(stored, TRAINED_ENTRY)
+    return np.frombuffer(stored, TRAINED_ENTRY)
+
+
+def entry_bytes(bundle_format: int) -> int:
+    return (ENTRY if bundle_format == 1 else TRAINED_ENTRY).itemsize
+
+
 @dataclass(frozen=True)
 class UserSide:
     ids: list[str]
     """The user ids, in sorted order."""
     starts: NDArray[np.int64]
     entries: NDArray[Any]
-    """Each user's whole seen list as TRAINED_ENTRY, latest first."""
+    """Each user's whole history, in the bundle's format, latest first."""
     erased_at: dict[str, float]
     """The erasures that training honoured."""
     embeddings: NDArray[np.float32]

@@ -24,7 +24,7 @@ def small_graph(seed):
     )
     first, second = np.array([0, 0, 1, 2, 4]), np.array([1, 2, 3, 5, 5])
     friends = Ragged.of_pairs(np.r_[first, second], np.r_[second, first], USERS)
-    rows = Rows(users, items, liked, np.ones(len(pairs), bool), times)
+    rows = Rows.plain(users, items, liked, np.ones(len(pairs), bool), times)
     return Graph(USERS, ITEMS, rows, links, RELATIONS, friends)
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from kni.model.data.graph import Graph, Rows
+from kni.model.data.moments import Moments
 from kni.model.data.ragged import Ragged
 from kni.model.kni import forecast
 from kni.model.kni.forecast import fit_forecast
@@ -26,7 +27,9 @@ def log(days_in_fashion):
     ranks = rng.choice(ITEMS, CLICKS, p=appeal / appeal.sum())
     items = deals[(days // days_in_fashion).astype(int), ranks].astype(np.int32)
     users = rng.integers(4000, size=CLICKS, dtype=np.int32)
-    rows = Rows(users, items, np.ones(CLICKS, bool), np.zeros(CLICKS, bool), 1.7e9 + days * DAY)
+    rows = Rows.plain(
+        users, items, np.ones(CLICKS, bool), np.zeros(CLICKS, bool), 1.7e9 + days * DAY
+    )
     nothing = np.zeros(0, int)
     return Graph(4000, ITEMS, rows, Ragged.of_pairs(nothing, nothing, ITEMS), relations=0)
 
@@ -39,7 +42,7 @@ def fitted(graph):
 
 def adapted(graph, held):
     model = Kni(replace(graph, rows=graph.rows[~held]), KniSettings(dim=4))
-    model.adapt(graph.rows[held])
+    model.eval().adapt(Moments.unordered(model.graph, graph.rows[held]))
     return model
 
 

@@ -47,17 +47,16 @@ def test_a_score_is_the_sum_over_all_pairs_of_the_two_neighbourhoods(seed):
         rng.integers(users, size=40, dtype=np.int32),
         rng.integers(items, size=40, dtype=np.int32),
     )
-    rows = Rows(*clicks, np.ones(40, bool), np.zeros(40, bool), np.zeros(40))
+    rows = Rows.plain(*clicks, np.ones(40, bool), np.zeros(40, bool), np.zeros(40))
     heads, tails = rng.integers(items, size=12), items + np.arange(12) % entities
     links = Ragged.of_pairs(np.r_[heads, tails], np.r_[tails, heads], items + entities)
     graph = Graph(users, items, rows, links, relations=1)
     model = Kni(graph, KniSettings(dim=4, temperature=0.5))
-    model.head.recency.fill_(0.6)
     predictor = Predictor(model, graph)
     tables, user, item = predictor.tables, clicks[0][:1], clicks[1][1:2]
 
     liked = tables.history_vectors[graph.likes.take(user).members].float()
-    alpha = torch.arange(1, len(liked) + 1) ** -0.6
+    alpha = torch.ones(len(liked))
     alpha /= 0.5 * (alpha @ liked).norm()
     around = tables.neighbours.take(item)
     literal = sum(

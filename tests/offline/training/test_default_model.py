@@ -95,7 +95,7 @@ def test_one_stray_impression_does_not_change_what_a_score_means(shop, shop_bund
     stray = write_csv(
         tmp_path / "stray.csv", "user,item,label,timestamp", [("u1", "p1", 0, 1_767_225_599)]
     )
-    bundle = train(tmp_path / "bundle", shop.clicks, stray, items=shop.items, dim=32)
+    bundle = train(tmp_path / "bundle", shop.clicks, stray, items=shop.items, dim=32, order=True)
     items = [f"p{n}" for n in range(1, 241)]
     with Recommender.open(shop_bundle.path) as before, Recommender.open(bundle.path) as after:
         assert np.mean(after.score("u2", items)) == pytest.approx(
@@ -134,9 +134,10 @@ def test_friends_connect_items_that_no_user_connects(tmp_path):
             assert groups == {user, user ^ 1}
 
 
-def test_friends_that_say_nothing_are_left_out(shop, shop_bundle, tmp_path):
+def test_an_order_and_friends_that_say_nothing_are_left_out(shop, tmp_path):
     pairs = np.random.default_rng(0).integers(1, 601, (2400, 2))
     social = write_csv(tmp_path / "social.csv", "user,friend", np.char.add("u", pairs.astype(str)))
     bundle = train(tmp_path / "bundle", shop.clicks, items=shop.items, social=social, dim=32)
     assert bundle.manifest.settings["friends"] is False
-    assert bundle.manifest.checksums == shop_bundle.manifest.checksums
+    plain = train(tmp_path / "plain", shop.clicks, items=shop.items, dim=32, order=False)
+    assert bundle.manifest.checksums == plain.manifest.checksums

@@ -75,7 +75,7 @@ def test_the_printed_settings_repeat_a_trial_that_won_without_friends(
     tuned, shop, random_friends, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(MODELS["kni"].Settings, "search_space", {"epochs": (3, 4)})
-    given = {"dim": 16, "learning_rate": 3.0, "tolerance": 0.9}
+    given = {"dim": 16, "learning_rate": 3.0, "tolerance": 0.9, "order": False}
     bundle, lines = tuned("kni", given, 36, social=random_friends)
     chosen = printed_config(lines)
     assert chosen.pop("epochs") in (3, 4)
@@ -85,7 +85,7 @@ def test_the_printed_settings_repeat_a_trial_that_won_without_friends(
 
 
 def test_dropping_the_friends_is_not_reported_as_a_gain_from_tuning(tuned, random_friends):
-    bundle, lines = tuned("kni", {"dim": 16, "epochs": 1}, 1, social=random_friends)
+    bundle, lines = tuned("kni", {"dim": 16, "epochs": 1, "order": False}, 1, social=random_friends)
     assert bundle.manifest.settings["friends"] is False
     assert "No trial beat the defaults, so they were kept." in lines
 
