@@ -46,6 +46,8 @@ class BiasInputs:
 class ItemBias(nn.Module):
     count_weights: Tensor
     trend_weights: Tensor
+    cancelled_trend: Tensor
+    """This much of the trend's weight is taken back for popularity as it stood in training."""
 
     def __init__(self, graph: Graph, settings: KniSettings) -> None:
         super().__init__()
@@ -53,6 +55,7 @@ class ItemBias(nn.Module):
         self._half_life = graph.duration / _HALF_LIVES_IN_LOG
         self.register_buffer("count_weights", torch.zeros(3))
         self.register_buffer("trend_weights", torch.zeros(3))
+        self.register_buffer("cancelled_trend", torch.zeros(()))
 
     def choose_half_life(self, graph: Graph, later: Rows) -> None:
         """Lengthen the half-life where older clicks predict the held-out ones better."""
@@ -68,14 +71,22 @@ class ItemBias(nn.Module):
         self._half_life = max(steps, key=quadratic_score)
 
     def use_forecast(self, forecast: Forecast, weight: float) -> None:
-        """Add the forecast, times a weight, to the bias."""
+        """Add the forecast, times a weight, to the bias.
+
+        However small that is, a change in popularity after training weighs as much as clicks do.
+        """
         self._half_life = forecast.half_life
+        live_weight = max(weight, self._prior_weight + max(float(self.count_weights[0]), 0))
         self.count_weights[:2] += weight * forecast.count_weights
-        self.trend_weights.copy_(torch.tensor([weight, 0, math.log(forecast.floor)]))
+        self.trend_weights.copy_(torch.tensor([live_weight, 0, math.log(forecast.floor)]))
+        self.cancelled_trend.fill_(live_weight - weight)
 
     def static(self, counts: BiasInputs) -> Tensor:
         """[items]: the part that a release keeps fixed."""
-        return counts.features @ self.count_weights + self._prior_weight * counts.features[:, 0]
+        static = counts.features @ self.count_weights + self._prior_weight * counts.features[:, 0]
+        if self.cancelled_trend:
+            static = static - self.cancelled_trend * self._popularity(counts)
+        return static
 
     def trend(self) -> Trend:
         """The part that the service keeps up to date."""
@@ -84,12 +95,13 @@ class ItemBias(nn.Module):
     def forward(self, counts: BiasInputs) -> Tensor:
         """[items]: the sum of both parts, with gradients."""
         static = self.static(counts)
-        if not self._timed:
-            return static
-        weight, half_life, floor = self._trend()
+        return static + self.trend_weights[0] * self._popularity(counts) if self._timed else static
+
+    def _popularity(self, counts: BiasInputs) -> Tensor:
+        _, half_life, floor = self._trend()
         decayed = torch.exp2(-counts.ages / half_life)
-        recent = torch.zeros_like(static).index_add(0, counts.liked, decayed)
-        return static + weight * popularity(recent, recent.mean(), floor, torch.log)
+        recent = decayed.new_zeros(len(counts.features)).index_add(0, counts.liked, decayed)
+        return popularity(recent, recent.mean(), floor, torch.log)
 
     def _trend(self) -> tuple[Tensor, Tensor, Tensor]:
         weight, half_life, floor = self.trend_weights

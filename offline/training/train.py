@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 
@@ -14,6 +15,7 @@ from ...model.base import AnyModel, ModelSettings
 from ...model.registry import MODELS
 from ..data.corpus import Corpus
 from ..data.holdout import split
+from ..evaluation.metrics import ndcg
 from ..evaluation.validation import EvalResult, Validation
 from ..progress import Progress
 from .checkpoint import Checkpoint, fingerprint
@@ -84,12 +86,21 @@ def train_on_split(
     """Train without the held-out rows, and calibrate and evaluate on them."""
     trained = _train(corpus, config, context, progress, out, deadline)
     for simpler in config.settings.fallbacks(corpus.graph):
-        progress.say(f"Training again with {simpler}, to keep whichever validates better.")
+        progress.say(f"Training again with {simpler}, which is simpler, unless it validates worse.")
         config = TrainConfig.of(config.model, {**trained.config.given, **simpler})
         other = _train(corpus, config, context, progress, None, deadline)
-        if context.broadcast((other.metric or 0) >= (trained.metric or 0)):
+        if context.broadcast((other.metric or 0) >= (trained.metric or 0) - _noise(trained, other)):
             trained = other
     return trained
+
+
+def _noise(first: Trained, second: Trained) -> float:
+    """The standard error of the difference in NDCG@10. AUC has many more rows, and so has none."""
+    wanted = first.validation.wanted
+    if first.model.stops_on == "auc" or not len(wanted):
+        return 0.0
+    ndcgs = (ndcg(trained.results["model"].hits, wanted, 10) for trained in (first, second))
+    return float(np.subtract(*ndcgs).std() / math.sqrt(len(wanted)))
 
 
 def refit(

@@ -129,7 +129,8 @@ class LimitedProtocol(HttpToolsProtocol):
         # If a reply to an earlier request is still due, the client would take this one for it.
         if not self._answering():
             body = error_body(
-                "the request is not valid HTTP, or its URL is over 64 KiB or its headers too long; "
+                "the request is not valid HTTP, has no Host header, or its URL is over 64 KiB or "
+                "its headers too long; "
                 "percent-encode ids, and send long lists in the body of POST /recommend"
             )
             self.transport.write(

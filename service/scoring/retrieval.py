@@ -52,7 +52,9 @@ def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
     _search(scorer, searches)
     for search, depth, ranking in zip(searches, depths, own, strict=True):
         items, logits = map(np.concatenate, zip(ranking, search.ranking, strict=True))
-        best = np.lexsort((items, -logits))[:depth]
+        # An item that an index missed comes late, and must stay there whatever the depth.
+        keys = np.concatenate([ranking[1], np.minimum.accumulate(search.ranking[1])])
+        best = np.lexsort((items * (keys == logits), keys != logits, -keys))[:depth]
         search.ranking = items[best], logits[best]
 
 

@@ -20,7 +20,7 @@ from kni.store.archive import EXPORT_FORMAT, export
 from kni.store.formats import id_hashes, name_hash, user_tag
 from kni.store.live.records import LIVE_ENTRY, LIVE_FORMAT, read_pages
 from kni.store.store import Store
-from support.stored import event, keys
+from support.stored import event, exported, keys
 
 SAMPLES = sorted(Path(__file__).parent.glob("format-*"))
 
@@ -68,9 +68,11 @@ def test_the_store_answers_and_exports_as_it_did(store, expected):
 
 
 def test_the_store_answers_the_same_once_this_version_has_rewritten_it(store, expected):
-    """A repeat of a stored click rewrites the user's record, and must not count again."""
+    """A copy of a stored click rewrites the user's record, and must not count again."""
+    *_, click = (e for e in exported(store) if (e["user"], e["item"]) == ("visitor", "kiln"))
+    fields = {name: click.get(name) for name in ("timestamp", "event", "quantity", "basket")}
     with engine_on(store, "cpu") as engine:
-        engine.record([event("visitor", "kiln")])
+        engine.record([event("visitor", "kiln", **fields)])
         engine.flush_usage()
     for _ in range(2):
         store.catalogue.compact()

@@ -70,10 +70,16 @@ def test_a_lull_in_the_latest_rows_does_not_unlearn_that_fashions_pass():
     # The latest rows favour what was popular over the whole log, as no earlier ones did.
     graph.rows.items[latest] = np.random.default_rng(0).choice(graph.rows.items, latest.sum())
     model = adapted(graph, latest)
-    predictor = Predictor(model, model.graph)
-    assert predictor.tables.trend.half_life < 4 * DAY
+    trend = Predictor(model, model.graph).tables.trend
+    assert trend.half_life < 4 * DAY
+    assert trend.weight > 0
+
+
+@torch.no_grad()
+def test_where_fashions_pass_the_bias_follows_the_latest():
+    model = adapted(log(40), np.arange(CLICKS) >= 0.9 * CLICKS)
     recent = model.graph.clicks(2 * DAY)
-    assert recent[predictor.bias.argmax()] > 0.5 * recent.max()
+    assert recent[Predictor(model, model.graph).bias.argmax()] > 0.5 * recent.max()
 
 
 @torch.no_grad()

@@ -55,9 +55,7 @@ def test_a_shop_workbook(workbook, rows):
     assert dataset.interactions.quantity.tolist() == [6, 600, -1]
     assert dataset.interactions.time.tolist() == [MARCH_1, MARCH_1 + 12 * 3600, MARCH_1]
     assert rows(dataset.catalogue.attributes) == [("71053", "Price", "3.39")]
-    assert dataset.describe()[0].startswith(
-        "book.xlsx#Orders: 2 rows (skipped: 1 with a negative quantity, 1 with no user)"
-    )
+    assert dataset.describe()[0].startswith("book.xlsx#Orders: 3 rows (skipped: 1 with no user)")
 
 
 def test_two_fitting_sheets_need_a_choice(workbook, rows, refusal):

@@ -83,7 +83,7 @@ def test_a_killed_run_resumes_to_the_same_bundle(shop, whole, checkpoint, tmp_pa
     bundle = train(tmp_path / "bundle", shop.clicks, **SETTINGS)
     said = capsys.readouterr().err
     assert "Resuming after epoch 3." in said
-    assert "Epoch 3/" not in said
+    assert "Epoch 3/" not in said.partition("Training again")[0]
     assert bundle.manifest.checksums == whole.manifest.checksums
     assert names(tmp_path) == ["bundle"]
 

@@ -74,11 +74,13 @@ def test_it_keeps_the_best_trial_and_prints_settings_that_repeat_it(tuned, shop,
 def test_the_printed_settings_repeat_a_trial_that_won_without_friends(
     tuned, shop, random_friends, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(MODELS["kni"].Settings, "search_space", {"epochs": (3, 4)})
-    given = {"dim": 16, "learning_rate": 3.0, "tolerance": 0.9, "order": False}
+    monkeypatch.setattr(MODELS["kni"].Settings, "search_space", {"dim": (24, 25)})
+    # The default width is far too small, so that a trial wins.
+    monkeypatch.setattr(MODELS["kni"].Settings, "_for_sets", lambda *_: {"dim": 2})
+    given = {"epochs": 4, "order": False}
     bundle, lines = tuned("kni", given, 36, social=random_friends)
     chosen = printed_config(lines)
-    assert chosen.pop("epochs") in (3, 4)
+    assert chosen.pop("dim") in (24, 25)
     assert chosen == {"model": "kni", **given, "friends": False}
     again = train(tmp_path / "again", shop.clicks, social=random_friends, **printed_config(lines))
     assert again.manifest.checksums == bundle.manifest.checksums
@@ -91,7 +93,7 @@ def test_dropping_the_friends_is_not_reported_as_a_gain_from_tuning(tuned, rando
 
 
 def test_given_settings_stay_fixed_and_a_late_trial_is_given_up(tuned):
-    bundle, lines = tuned("kni", {"dim": 8, "epochs": 2, "dropout": 0.123}, 7)
+    bundle, lines = tuned("kni", {"dim": 8, "epochs": 2, "dropout": 0.123, "order": False}, 7)
     assert len(trials(lines)) == 2
     assert not any("dropout" in line or "epochs" in line for line in trials(lines))
     assert bundle.manifest.settings["dropout"] == 0.123

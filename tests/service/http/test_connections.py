@@ -19,7 +19,7 @@ UPGRADE = (
     b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABkAAQAAP__\r\n"
 )
 SCORE = b'{"user": "u1", "items": ["p1", "p2"]}'
-HEALTH = b"GET /healthz HTTP/1.1\r\n\r\n"
+HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 
 
@@ -78,7 +78,7 @@ def impatient(shop_bundle):
 )
 def test_an_offer_to_upgrade_is_ignored(still, headers, body, piece):
     score = post(b"/score", body, UPGRADE + headers)
-    sent = score + b"GET /healthz HTTP/1.1\r\n%s\r\n" % UPGRADE + score + post(b"/score", SCORE)
+    sent = score + HEALTH[:-2] + UPGRADE + b"\r\n" + score + post(b"/score", SCORE)
     with connect(still) as link, link.makefile("rb") as stream:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for start in range(0, len(sent), piece):
@@ -102,7 +102,7 @@ def test_a_large_body_may_follow_an_offer_to_upgrade(still):
     [
         b"CONNECT localhost:1 HTTP/1.1\r\n\r\n",
         b"CONNECT localhost:1 HTTP/1.1\r\n%s\r\n" % UPGRADE,
-        b"GET /healthz HTTP/1.1\r\n%s\r\n" % (b"a:\r\n" * 2000),
+        HEALTH[:-2] + b"a:\r\n" * 2000 + b"\r\n",
         post(b"/score", b"0\r\n" + b"a:\r\n" * 2000, CHUNKED),
     ],
     ids=["connect", "connect and upgrade", "headers", "trailers"],

@@ -33,11 +33,13 @@ def files(tmp_path_factory):
     return log, write_csv(folder / "items.csv", "item,topic,size", attributes)
 
 
-def trained_with_index(files, out, least_recall=0.995):
+def trained_with_index(files, out, least_recall=0.995, repeats=False):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(indexing, "EXACT_UP_TO", 1000)
         patch.setattr(indexing, "_MIN_RECALL", least_recall)
-        return train(out, files[0], items=files[1], dim=64, epochs=2)
+        return train(
+            out, files[0], items=files[1], dim=64, epochs=2, order=repeats, repeats=repeats
+        )
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +138,13 @@ def test_the_index_does_not_hide_live_changes(engine):
     engine.refresh()
     assert listed(engine, "u0") == listed(engine, "u0", candidates=[*ITEMS, "new"])
     assert {best, distant, "new"} & set(listed(engine, "u0", k=50)) == {distant, "new"}
+
+
+def test_own_items_are_merged_into_an_indexed_ranking_without_reordering_it(files, tmp_path):
+    with engine_for(trained_with_index(files, tmp_path / "b", repeats=True), "cpu") as engine:
+        assert engine.loaded.index
+        for user in (f"u{n}" for n in range(30)):
+            whole, own = listed(engine, user, k=120), listed(engine, user, only_seen=True, k=99)
+            pages = (listed(engine, user, k=20, offset=n) for n in range(0, 120, 20))
+            assert [item for page in pages for item in page] == whole
+            assert set(own) & set(whole)

@@ -172,8 +172,8 @@ def test_the_live_release_answers_for_a_damaged_canary(own_store, other_bundle):
     ("prefix", "old", "new"),
     [
         ("releases", b'"format":1', b'"format":2'),
-        ("live:", b"\x02", b"\x03"),
-        ("event:", b"[1", b"[2"),
+        ("live:", b"\x03", b"\x04"),
+        ("event:", b"[2", b"[3"),
         ("log:{catalogue}:entry:1", b"[2", b"[3"),
         ("log:{catalogue}:snapshot", b'"format":2', b'"format":3'),
     ],
