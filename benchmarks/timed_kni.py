@@ -49,10 +49,9 @@ class Kni:
                 options=ReadOptions(event_column="none" if self.hide_types else None),
             )
             config = TrainConfig.of("kni", {"goal": self.goal} if self.goal else {})
-            wall, cpu = time.perf_counter(), time.process_time()
+            started = time.process_time()
             run_training(inputs, config, out, "cpu")
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            times.write_text(json.dumps({"training seconds": wall, "training CPU seconds": cpu}))
+            times.write_text(json.dumps({"training CPU seconds": time.process_time() - started}))
         return json.loads(times.read_text())
 
     def __call__(self, log: Log, queries: Sequence[Query]) -> list[list[int]]:

@@ -103,11 +103,10 @@ def _tables(results: Mapping[str, Metrics]) -> dict[str, str]:
         tables[table] = markdown(["NDCG@10", *labels], values)
     times: dict[str, list[float | None]] = {}
     for log, name in {row.log: name for name, row in _ROWS.items()}.items():
-        ours = [result(name, "kni", f"training {unit}") for unit in ("seconds", "CPU seconds")]
         cut_short = result(name, _SASREC, "converged") is False
         label = f"{log} (SASRec stopped at its time limit)" if cut_short else log
-        times[label] = [*ours, result(name, _SASREC, "training CPU seconds")]
-    header = ["Training, in seconds", "kni, elapsed", "kni, CPU", "SASRec, CPU"]
+        times[label] = [result(name, model, "training CPU seconds") for model in ("kni", _SASREC)]
+    header = ["Training, in CPU seconds", "kni", _SASREC]
     return tables | {"training times": markdown(header, times, decimals=0)}
 
 

@@ -19,6 +19,7 @@ from .settings import KniSettings
 
 # Each sum starts with weights of place^-slope, from nearly even to nearly the latest alone.
 _SLOPES = (0.3, 1.0, 1.8, 2.5)
+_CART_SLOPE = 6.0
 _AGE_BUCKETS, _AGE_RATIO = 16, 4
 _WIDENING = 4
 
@@ -29,7 +30,9 @@ class SequenceHead(KniHead):
     def __init__(self, settings: KniSettings, types: int, *, baskets: bool) -> None:
         super().__init__(settings.temperature)
         self._dim, self._dropout, self._is_typed = settings.dim, settings.dropout, types > 1
-        slopes, count, dim = torch.tensor(_SLOPES), len(_SLOPES), settings.dim
+        # With baskets, one more sum starts as that of the cart alone.
+        slopes = torch.tensor([*_SLOPES, *[_CART_SLOPE] * baskets])
+        count, dim = len(slopes), settings.dim
         # These two hold the change from each place or age to the next. One that training never
         # saw therefore weighs as much as the last that it did see.
         self.by_place = nn.Parameter(-slopes[:, None].repeat(1, settings.max_neighbours + 1))

@@ -10,6 +10,8 @@ from ..data.graph import Graph
 
 # Of the baskets that could be, this share is predicted from a part of itself, the cart.
 _CART_SHARE = 0.65
+# Where baskets are rare, their carts count for more, up to this share of the loss.
+_MIN_CART_WEIGHT, _MAX_CART_FACTOR = 0.15, 8
 _VISITOR_SHARE = 0.4
 """The share of carts whose user is hidden."""
 _OFF_GOAL_WEIGHT = 2.0
@@ -61,6 +63,8 @@ class Steps:
             carts[filling] = (sizes ** rng.random(len(self))).clip(max=sizes - 1)[filling]
             stops = np.where(filling & (rng.random(len(self)) < _VISITOR_SHARE), self._ends, stops)
         weights = self._weights * np.where(carts > 0, 1, self._waits)
+        if 0 < (share := weights[carts > 0].sum() / weights.sum()) < _MIN_CART_WEIGHT:
+            weights[carts > 0] *= min(_MIN_CART_WEIGHT / share, _MAX_CART_FACTOR)
         weights /= _IDEAL_GAINS[(sizes - carts).clip(max=len(_IDEAL_GAINS)) - 1]
         sequences = Sequences(self._ends - carts, stops, entries, carts)
         return Lesson(sequences, weights.astype(np.float32))
