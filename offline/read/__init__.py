@@ -1,4 +1,4 @@
-"""Reads interactions, graphs, items and friendships from the files that people have.
+"""Reads interactions, graphs, items, users and friendships from the files that people have.
 
 sources (paths and URLs) ▸ formats (a Table) ▸ columns (their roles) ▸ loaders (DuckDB) ▸ parsed
 """

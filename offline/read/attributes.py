@@ -18,7 +18,7 @@ MAX_UNBINNED_NUMBERS = 30
 NEAR_UNIQUE_SHARE = 0.9
 
 # Columns with these names are never binned: brand 17 is no closer to brand 18 than to any other.
-_CODE_NAME = re.compile(
+CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|no)|codes?|category|categories|brand|zip|isbn\d*|ean|upc|gtin|sku)$"
     r"|[a-z](Id|ID)s?$"
 )
@@ -64,7 +64,7 @@ def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
         tails, distinct = texts[codes], len(np.unique(forms[codes]))
         near_unique = distinct > NEAR_UNIQUE_SHARE * len(rows)
         is_number = np.isfinite(numbers[codes])
-        is_measure = is_number.mean() >= NUMERIC_SHARE and not _CODE_NAME.search(name)
+        is_measure = is_number.mean() >= NUMERIC_SHARE and not CODE_NAME.search(name)
         if is_measure and (near_unique or distinct > MAX_UNBINNED_NUMBERS):
             tails[is_number] = _ranges(numbers[codes][is_number])
             yield AttributeColumn(name, "binned", rows, tails)

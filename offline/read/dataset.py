@@ -1,7 +1,7 @@
 """Reads all the files of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...common.errors import InputError
 from . import summary
@@ -9,8 +9,9 @@ from .loaders.graph import load_graph
 from .loaders.interactions import load_interactions
 from .loaders.items import load_items
 from .loaders.social import load_friendships
+from .loaders.users import load_users
 from .options import ReadOptions
-from .parsed import Friendships, Interactions, ItemTable, Triples
+from .parsed import Friendships, Interactions, ItemTable, Triples, UserTable
 from .workspace import open_workspace
 
 _DEFAULTS = ReadOptions()
@@ -26,6 +27,7 @@ class Dataset:
     """How each file was understood."""
     warnings: Sequence[str] = ()
     """What may have been misread."""
+    users: UserTable | None = None
 
     def describe(self) -> list[str]:
         """The lines that `kni inspect` prints."""
@@ -37,6 +39,8 @@ class Dataset:
             lines.append(summary.describe_catalogue(self.catalogue, items))
         if self.social:
             lines.append(summary.describe_friendships(self.social, users))
+        if self.users:
+            lines += summary.describe_users(self.users, users)
         rows = self.interactions
         warnings = [*self.warnings, *summary.id_warnings(rows.user, "user")]
         warnings += summary.id_warnings(rows.item, "item")
@@ -49,6 +53,7 @@ def read_dataset(
     kg: str | None = None,
     items: str | None = None,
     social: str | None = None,
+    users: str | None = None,
     options: ReadOptions = _DEFAULTS,
 ) -> Dataset:
     """Reads the interactions in `files` and any side files, each a path, folder, glob or URL."""
@@ -58,9 +63,13 @@ def read_dataset(
         interactions = load_interactions(space, files, {})
         catalogue = load_items(space, items, interactions)
         triples = None if kg is None else load_graph(space, kg, interactions.item.values)
-        users = interactions.user.values
-        friendships = None if social is None else load_friendships(space, social, users)
-        return Dataset(interactions, triples, catalogue, friendships, space.notes, space.warnings)
+        ids = interactions.user.values
+        # The users come first, because reading friendships replaces the table `user_codes`.
+        user_table = None if users is None else load_users(space, users, ids)
+        friendships = None if social is None else load_friendships(space, social, ids)
+        return Dataset(
+            interactions, triples, catalogue, friendships, space.notes, space.warnings, user_table
+        )
 
 
 def read_interactions(
@@ -68,6 +77,12 @@ def read_interactions(
     options: ReadOptions = _DEFAULTS,
     erased_at: Mapping[str, float] | None = None,
 ) -> Interactions:
-    """Reads interactions alone. `erased_at` adds erasures to those that the files carry."""
+    """Reads interactions alone.
+
+    For files that accompany a log, as validation rows do, pass that log's `erased_at`. It adds to
+    the erasures that the files carry, and the files may then lack fields of the log's context.
+    """
+    if erased_at is not None:
+        options = replace(options, context_optional=True)
     with open_workspace(options) as space:
         return load_interactions(space, files, erased_at or {})

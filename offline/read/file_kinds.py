@@ -60,6 +60,8 @@ class FileKind:
     """The columns that the user named, by role."""
     strict_flags: bool = False
     """Whether the file must have the columns that flags name. If not, they are only tried."""
+    context: Sequence[str] = ()
+    """The columns that the user named as context."""
 
     @property
     def required(self) -> list[Role]:
@@ -167,6 +169,8 @@ ITEMS = FileKind(
         ),
     ],
 )
+
+USERS = FileKind(".user", [Role("user", [*_USERS, _names("id")], required=True)])
 
 GRAPH = FileKind(
     ".kg",

@@ -11,7 +11,7 @@ DateOrder = Literal["day-first", "month-first"]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Every field has a flag of the same name. A column is given by name or by number from 1."""
+    """The fields are named after their flags. A column is given by name or by number from 1."""
 
     user_column: str | None = None
     item_column: str | None = None
@@ -22,6 +22,10 @@ class ReadOptions:
     quantity_column: str | None = None
     basket_column: str | None = None
     title_column: str | None = None
+    context: tuple[str, ...] = ()
+    """The columns that describe the circumstances of a row, such as the device or the page."""
+    context_optional: bool = False
+    """Leaves out a field of `context` that no file has, in place of an error. It has no flag."""
     positive_rating: float | None = None
     """The lowest rating that is positive. By default 70% of the top of the scale."""
     event_labels: Mapping[str, bool | None] = field(default_factory=dict[str, bool | None])

@@ -19,6 +19,17 @@ class Column:
         return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
 
 
+Feature = Column | NDArray[np.float64]
+"""Categories, among which "" is a missing value, or numbers, among which NaN is."""
+
+
+def present(feature: Feature) -> NDArray[np.bool_]:
+    """Which rows have a value."""
+    if isinstance(feature, Column):
+        return np.array(list(map(bool, feature.values)), np.bool_)[feature.codes]
+    return ~np.isnan(feature)
+
+
 def numbered(values: Iterable[str]) -> dict[str, int]:
     return {value: number for number, value in enumerate(values)}
 
@@ -54,6 +65,8 @@ class Interactions:
     """When each erased user was last erased. Their earlier rows are already left out."""
     ends: dict[str, float] = field(default_factory=dict[str, float])
     """The latest time that is not in the future, among the `logs` and among exported `events`."""
+    context: dict[str, Feature] = field(default_factory=dict[str, Feature])
+    """The fields that `ReadOptions.context` names, under those names and in that order."""
 
     def where(self, kept: NDArray[np.bool_]) -> "Interactions":
         """Some of the rows. The columns keep all their values."""
@@ -65,7 +78,21 @@ class Interactions:
             self,
             **{name: Column(column.values, column.codes[kept]) for name, column in texts.items()},
             **{name: getattr(self, name)[kept] for name in arrays},
+            context={
+                name: Column(f.values, f.codes[kept]) if isinstance(f, Column) else f[kept]
+                for name, f in self.context.items()
+            },
         )
+
+
+@dataclass(frozen=True)
+class UserTable:
+    """The users file. Its users need not be in the interactions."""
+
+    ids: list[str]
+    """Distinct and sorted."""
+    attributes: dict[str, Feature]
+    """The columns that may generalise, by name. Each has one row for each id."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The counts and warnings by which a user can tell whether the files were understood."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 from .attributes import assess_attributes
 from .columns.baskets import NO_ID
 from .messages import counted, joined, listed, quoted, share
-from .parsed import Column, Friendships, Interactions, ItemTable, Triples
+from .parsed import (
+    Column,
+    Feature,
+    Friendships,
+    Interactions,
+    ItemTable,
+    Triples,
+    UserTable,
+    present,
+)
 
 
 @dataclass(frozen=True)
@@ -81,6 +90,28 @@ def describe_interactions(rows: Interactions) -> list[str]:
         )
     if summary.returns:
         lines.append(f"Returns: {share(summary.returns, total, 'row')}")
+    return lines + _describe_features("Context", rows.context)
+
+
+def describe_users(table: UserTable, users: list[str]) -> list[str]:
+    line = f"Users: {len(table.ids):,}; covers {_covered(users, set(table.ids), 'user')}"
+    return [
+        line if table.attributes else f"{line}; no column is usable as an attribute",
+        *_describe_features("User attribute", table.attributes),
+    ]
+
+
+def _describe_features(title: str, features: Mapping[str, Feature]) -> list[str]:
+    lines: list[str] = []
+    for name, feature in features.items():
+        filled = present(feature)
+        if isinstance(feature, Column):
+            values = f"categorical, {counted(sum(map(bool, feature.values)), 'value')}"
+        else:
+            numbers = np.unique(feature[filled])
+            values = f"numeric, {counted(len(numbers), 'value')}"
+            values += f" from {numbers[0]:g} to {numbers[-1]:g}" if len(numbers) else ""
+        lines.append(f"{title} {quoted(name)}: {values}; {1 - filled.mean():.1%} missing")
     return lines
 
 

@@ -38,6 +38,12 @@ class Workspace:
         self.warnings: list[str] = []
         self.event_meanings: dict[str, Meaning] = {}
         """What each type of event in the files meant, by `type_key`."""
+        self.context_found: set[str] = set()
+        """The fields of `options.context` that some file has."""
+        self.context_choices: dict[str, None] = {}
+        """The names that `--context` could take, in order."""
+        self.context_hints: list[str] = []
+        """The unused fields that look like context."""
         self._folder = folder
         self._serial = itertools.count()
 

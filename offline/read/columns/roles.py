@@ -1,6 +1,7 @@
 """Decides which column plays which role: by flag, by its usual name, or by position."""
 
 import re
+from collections.abc import Collection
 
 from ....common.errors import InputError
 from ..file_kinds import IGNORED, FileKind, Role, name_key
@@ -10,19 +11,24 @@ from ..messages import counted, listed, quoted
 
 _JSON_VALUE = re.compile(r'\{".*\}|\[(".*"|\{.*\}|\d+(, ?\d+)+)\]')
 _FIRST_KEY = re.compile(r'\{"([^"]+)":')
+_NEVER_CONTEXT = ("user", "item", "label", "rating")
 
 Columns = dict[str, Field]
 """The columns in use, by role."""
 
 
-def find_columns(table: Table, kind: FileKind) -> Columns:
-    """Raises an InputError if a required role has no column, or a role has several."""
+def find_columns(table: Table, kind: FileKind, context: Collection[Field] = ()) -> Columns:
+    """Raises an InputError if a required role has no column, or a role has several.
+
+    A column in `context` may play the time or another lesser role, but only by its flag.
+    """
     chosen = {role.name: field for role in kind.roles if (field := _chosen(table, kind, role))}
     columns = dict(chosen)
     for role in kind.roles:
         if role.name in columns or (kind.chosen.get(role.name) == IGNORED and not role.required):
             continue
-        free = [field for field in table.fields if field not in columns.values()]
+        taken = [*columns.values(), *(() if role.name in _NEVER_CONTEXT else context)]
+        free = [field for field in table.fields if field not in taken]
         if table.has_header:
             field = _by_name(table, role, free)
         else:
@@ -32,6 +38,13 @@ def find_columns(table: Table, kind: FileKind) -> Columns:
         elif role.required:
             raise _missing(table, kind, role)
     _check(table, columns)
+    for name in _NEVER_CONTEXT:
+        if columns.get(name) in context:
+            raise InputError(
+                f"{table.name}: {columns[name]} is the {name}, so it cannot be context; take it "
+                f"out of --context, or give --{name}-column another column"
+                + ("" if name in ("user", "item") else f" or {IGNORED!r}")
+            )
     return columns
 
 
@@ -53,10 +66,8 @@ def holds_json(table: Table, field: Field) -> bool:
     return field.storage == "nested" or (bool(sample) and all(map(_JSON_VALUE.fullmatch, sample)))
 
 
-def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
-    choice = kind.chosen.get(role.name)
-    if choice is None or choice == IGNORED:
-        return None
+def named_field(table: Table, choice: str, flag: str) -> Field | None:
+    """The column that a flag names, exactly or else without regard to case and punctuation."""
     named = [field for field in table.fields if field.name == choice.strip()] or [
         field for field in table.fields if field.name and name_key(field.name) == name_key(choice)
     ]
@@ -64,14 +75,26 @@ def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
         numbers = " and ".join(str(field.position + 1) for field in named)
         raise InputError(
             f"{table.name}: columns {numbers} are both called {quoted(choice)}; "
-            f"give {role.flag} the number of one"
+            f"give {flag} the number of one"
         )
-    if named:
-        return named[0]
+    return named[0] if named else None
+
+
+def numbered_field(table: Table, choice: str) -> Field | None:
+    is_position = choice.isdecimal() and 1 <= int(choice) <= len(table.fields)
+    return table.fields[int(choice) - 1] if is_position else None
+
+
+def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
+    choice = kind.chosen.get(role.name)
+    if choice is None or choice == IGNORED:
+        return None
+    if field := named_field(table, choice, role.flag):
+        return field
     if not kind.strict_flags and role.required:
         return None
-    if choice.isdecimal() and 1 <= int(choice) <= len(table.fields):
-        return table.fields[int(choice) - 1]
+    if field := numbered_field(table, choice):
+        return field
     raise InputError(
         f"{table.name} has no column {quoted(choice)} for {role.flag}; {_list_columns(table)}"
     )
@@ -100,13 +123,11 @@ def _missing(table: Table, kind: FileKind, role: Role) -> InputError:
 
 def _list_columns(table: Table) -> str:
     if table.has_header:
-        return (
-            f"its columns are {listed(field.name for field in table.fields)}{_nested_hint(table)}"
-        )
+        return f"its columns are {listed(field.name for field in table.fields)}{nested_hint(table)}"
     return f"it has {counted(len(table.fields), 'column')} and no header"
 
 
-def _nested_hint(table: Table) -> str:
+def nested_hint(table: Table) -> str:
     """A hint on how to name a field inside a JSON object, if a column holds objects."""
     if not isinstance(table, StructuredTable):
         return ""
@@ -126,6 +147,6 @@ def _check(table: Table, columns: Columns) -> None:
             )
         if holds_json(table, field):
             raise InputError(
-                f"{table.name}: {field} holds lists or objects{_nested_hint(table)}; "
+                f"{table.name}: {field} holds lists or objects{nested_hint(table)}; "
                 f"write one {role} per row"
             )

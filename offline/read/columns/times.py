@@ -12,6 +12,7 @@ from ..workspace import Workspace, literal
 
 # These are the years 1900 and 2200. A value outside them is not taken for a time.
 EARLIEST, LATEST = -2_208_988_800, 7_258_118_400
+TIME_LIKE = re.compile(r"\d{8,}(\.\d+)?|\d+[-/. ]\w+[-/. ]\d+.*")
 
 _SHORT_DATE = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d\d")
 _OVER_TWELVE = r"(1[3-9]|[23]\d)"

@@ -58,7 +58,7 @@ def _table(
         f"{field.cell}::VARCHAR AS {field.cell}" if field.storage == "text" else field.cell
         for field in fields
     ]
-    for choice in kind.chosen.values():
+    for choice in [*kind.chosen.values(), *kind.context]:
         inner = _inner_value(fields, choice)
         if inner and space.run(f"SELECT 1 FROM {stored} WHERE {inner} IS NOT NULL LIMIT 1"):
             fields = [*fields, Field(len(fields), choice)]

@@ -2,7 +2,10 @@
 
 from ....common.errors import InputError
 from ....common.event_types import Meaning, meaning_of
+from ..columns.context import context_values, find_context
+from ..columns.context_hints import suggest_context
 from ..columns.event_types import EventType, note_event_types
+from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
 from ..messages import counted
 from ..workspace import Workspace
@@ -33,6 +36,11 @@ def load_export(space: Workspace, table: Table, file: int) -> None:
     fields = {field.name: field for field in table.fields}
     values = {name: _value(fields.get(name), sql_type) for name, sql_type in _FIELDS.items()}
     _check_version(table, fields)
+    with wrap_errors(table.name):
+        context = find_context(space, table, object_only=True)
+        with_context = f"{table.scan} WHERE {_value(fields.get('context'), 'VARCHAR')} IS NOT NULL"
+        suggest_context(space, with_context, (values["user"], values["item"]), context.others)
+    values |= context_values(space, context)
     loaded = load(space, table, "exported", values | {"file": str(file)}, _rules(fields["type"]))
     lines = dict(
         space.run(f"SELECT type, count(*) FROM exported WHERE {loaded.condition} GROUP BY 1")

@@ -6,6 +6,7 @@ Logs and exports share these rules, and `store.live.events.LikeRule` has the sam
 from collections.abc import Collection, Mapping
 
 from ....common.event_types import Meaning
+from ..columns.context import context_columns
 from ..workspace import Workspace, literal
 from .rules import create_table
 
@@ -30,16 +31,17 @@ _DETAILS = {
 
 def create_interactions(space: Workspace) -> None:
     types = {"user": "VARCHAR", "item": "VARCHAR", "label": "BOOLEAN", "exported": "BOOLEAN"}
+    types |= dict.fromkeys(context_columns(space).values(), "VARCHAR")
     create_table(space, "interactions", types | {"rating": "DOUBLE", "time": "DOUBLE"})
 
 
 def stored_columns(space: Workspace, given: Collection[str], meanings: Collection[Meaning]) -> str:
     """The list of what to store of a file that has the `given` roles and types of these meanings.
 
-    It is SQL over the roles' names and `meaning`. The table gains a column for the type, the
-    quantity or the basket only once a file needs it, so that other logs pay nothing for them.
+    It is SQL over the roles' names, `meaning` and the context's columns. The table gains a column
+    for the type, the quantity or the basket only once a file needs it, so other logs pay nothing.
     """
-    stored = [_COLUMNS]
+    stored = [_COLUMNS, *context_columns(space).values()]
     for name, (sql_type, value) in _DETAILS.items():
         if name in given or (name == "quantity" and "return" in meanings):
             space.run(f"ALTER TABLE interactions ADD COLUMN IF NOT EXISTS {name} {sql_type}")

@@ -1,6 +1,7 @@
 """Joins logs and exports into one table of interactions, without the rows that were erased."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from time import time as unix_time
 from typing import Any
 
@@ -10,10 +11,13 @@ from numpy.typing import NDArray
 from ....common.errors import InputError
 from ....common.event_types import type_key
 from ....store.formats import name_hash
+from ..columns.context import context_columns
+from ..columns.context_hints import note_context_hints
+from ..columns.features import fetch_feature
 from ..file_kinds import INTERACTIONS
 from ..formats.detect import open_tables
-from ..messages import counted
-from ..parsed import Column, Interactions, numbered
+from ..messages import counted, listed, quoted
+from ..parsed import Column, Feature, Interactions, numbered
 from ..workspace import Workspace
 from . import export_file
 from .feedback import create_interactions
@@ -40,9 +44,10 @@ def load_interactions(
     """
     if not files:
         raise InputError("no file of interactions was given; name at least one")
-    kind = INTERACTIONS.with_choices(space.options)
+    kind = replace(INTERACTIONS.with_choices(space.options), context=space.options.context)
     tables = list(open_tables(space, files, kind))
-    create_table(space, "exported", export_file.EXPORTED_COLUMNS)
+    context_types = dict.fromkeys(context_columns(space).values(), "VARCHAR")
+    create_table(space, "exported", export_file.EXPORTED_COLUMNS | context_types)
     for file, table in enumerate(tables):
         if export_file.is_export(table):
             export_file.load_export(space, table, file)
@@ -76,7 +81,28 @@ def load_interactions(
 
     if not space.scalar(f"SELECT count(*) FROM interactions WHERE {KEPT}"):
         raise _nothing_left(logs, erased)
-    return _fetch(space, find_positive_rating(space, logs), erasures)
+    context = _fetch_context(space, any(table.expects_decimal_commas for table in tables))
+    rows = _fetch(space, find_positive_rating(space, logs), erasures)
+    note_context_hints(space)
+    return replace(rows, context=context)
+
+
+def _fetch_context(space: Workspace, commas_expected: bool) -> dict[str, Feature]:
+    absent = [name for name in space.options.context if name not in space.context_found]
+    if absent and not space.options.context_optional:
+        choices = listed(space.context_choices, 50)
+        raise InputError(
+            f"no file has {listed(absent)} for --context; "
+            + (f"the columns are {choices}" if choices else "the files have no named columns")
+        )
+    rows = f"interactions WHERE {KEPT}"
+    return {
+        name: fetch_feature(
+            space, rows, cell, f"context {quoted(name)}", commas_expected=commas_expected
+        )
+        for name, cell in context_columns(space).items()
+        if name not in absent
+    }
 
 
 def _nothing_left(logs: Mapping[str, Loaded], erased: int) -> InputError:

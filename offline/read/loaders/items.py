@@ -14,7 +14,7 @@ from ..parsed import Interactions, ItemTable, Triples, Unchanged
 from ..workspace import Workspace
 from .item_changes import apply_changes, select_changes
 from .private_columns import private_columns
-from .rules import KEPT, Skip, bad_cell, load_text, non_data_rules, required
+from .rules import KEPT, TOTALS, Skip, bad_cell, load_text, non_data_rules, required
 
 # MovieLens publishes its films without a header. In `u.item` each genre is a column of flags.
 _U_ITEM_COLUMNS = ["release_date", "video_release_date", "url"]
@@ -71,7 +71,7 @@ def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions
     space.run("DROP TABLE IF EXISTS items")
     rules = [
         *non_data_rules(columns, ["item"], list(values)),
-        Skip("lower(item) IN ('total', 'totals', 'grand total') AND title IS NULL", "of totals"),
+        Skip(f"lower(item) IN {TOTALS} AND title IS NULL", "of totals"),
         required(columns, "item"),
     ]
     loaded = load_text(space, table, "items", values, rules)

@@ -3,23 +3,25 @@
 import re
 import shlex
 from collections.abc import Callable
+from dataclasses import replace
 
 from ....common.errors import InputError
 from ....common.event_types import Meaning
 from ..columns.baskets import basket_id, find_basket
+from ..columns.context import context_values, find_context
+from ..columns.context_hints import suggest_context
 from ..columns.event_types import are_events, find_event_types, note_event_types
 from ..columns.quantities import quantities
-from ..columns.roles import Columns, describe_columns, find_columns
-from ..columns.times import EARLIEST, LATEST, unix_seconds
+from ..columns.roles import Columns, describe_columns, find_columns, holds_json
+from ..columns.times import EARLIEST, LATEST, TIME_LIKE, unix_seconds
 from ..file_kinds import IGNORED, FileKind, name_key
 from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
 from ..messages import counted, listed
 from ..workspace import Workspace
-from .feedback import IS_SKIPPED, meaning_code, stored_columns
+from .feedback import CODES, IS_SKIPPED, meaning_code, stored_columns
 from .rules import Loaded, Refuse, Rule, Skip, load, non_data_rules, required
 
-_TIME_LIKE = re.compile(r"\d{8,}(\.\d+)?|\d+[-/. ]\w+[-/. ]\d+.*")
 MAX_UNNAMED_RATING = 10
 _FEEDBACK = {"label", "rating", "event"}
 _LABEL_LIKE = re.compile(r"[01](\.0+)?|-1|true|false|yes|no|[tfyn]", re.IGNORECASE)
@@ -29,21 +31,31 @@ _VAGUE_EVENT_NAMES = frozenset({"type", "kind", "activity", "activitytype", "fee
 
 def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
     """Appends the file to the table `interactions`."""
-    columns = find_columns(table, kind)
     with wrap_errors(table.name):
+        context = find_context(space, table)
+        reserved = context.columns.values()
+        columns = find_columns(table, kind, reserved)
+        rest = replace(table, fields=[field for field in table.fields if field not in reserved])
         if not table.has_header:
-            columns |= _columns_by_position(space, table, kind, columns)
+            columns |= _columns_by_position(space, rest, kind, columns)
         elif not _FEEDBACK & columns.keys() and "event" not in kind.chosen:
-            columns |= _events_by_value(table, columns)
+            columns |= _events_by_value(rest, columns)
         if "basket" not in kind.chosen:
-            columns |= find_basket(space, table, columns)
-        values = _values(space, table, columns)
+            columns |= find_basket(space, rest, columns)
+        values = _values(space, table, columns) | context_values(space, context)
         types = find_event_types(space, table, columns) if "event" in columns else []
     meanings: dict[str, Meaning] = {event.name: event.meaning for event in types}
     values["meaning"] = meaning_code(values["event"], meanings)
+    ids = values["user"], values["item"]
+    with wrap_errors(table.name):
+        # Only a log with rows that were not clicked can show what a column does to the click rate.
+        if "label" in columns or "negative" in meanings.values():
+            negative = f"coalesce({values['label']} < 1, {values['meaning']} = {CODES['negative']})"
+            suggest_context(space, table.scan, ids, _unused_columns(rest, columns), negative)
+        suggest_context(space, table.scan, ids, context.others)
     stored = stored_columns(space, columns, meanings.values())
     loaded = load(space, table, "interactions", values, _rules(columns), stored)
-    space.notes.append(f"{table.name}: {loaded}; {describe_columns(table, columns)}")
+    space.notes.append(f"{table.name}: {loaded}; {describe_columns(rest, columns)}")
     note_event_types(space, table.name, types)
     if _FEEDBACK & columns.keys() == {"rating"}:
         query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
@@ -51,8 +63,19 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
             rows = counted(unrated, "row")
             space.notes.append(f"{table.name}: {rows} with no rating, read as clicks")
     if not _FEEDBACK & columns.keys():
-        _warn_of_unused_feedback(space, table, kind, columns)
+        # Types of event that are read as context no longer say which rows are positive.
+        events = [field for field in reserved if are_events(table.sample_of(field))]
+        _warn_of_unused_feedback(space, replace(rest, fields=rest.fields + events), kind, columns)
     return loaded
+
+
+def _unused_columns(table: Table, columns: Columns) -> dict[str, str]:
+    """SQL for the text of each column that has a name and single values, but no role."""
+    return {
+        field.name: field.text
+        for field in table.fields
+        if field.name and field not in columns.values() and not holds_json(table, field)
+    }
 
 
 def _events_by_value(table: Table, known: Columns) -> Columns:
@@ -97,7 +120,7 @@ def _columns_by_position(space: Workspace, table: Table, kind: FileKind, known: 
             continue
         sample = table.sample_of(field)
         settled = {*found, *kind.chosen}
-        if 2 * sum(bool(_TIME_LIKE.fullmatch(cell)) for cell in sample) > len(sample):
+        if 2 * sum(bool(TIME_LIKE.fullmatch(cell)) for cell in sample) > len(sample):
             role = "time"
         elif not settled & {"label", "rating", "event", "quantity"}:
             role = _feedback_role(space, table, field)

@@ -17,27 +17,28 @@ from ..workspace import Workspace
 from .rules import KEPT
 
 _SAMPLE_VALUES = 2000
-_MIN_EMAIL_SHARE = 0.1
+MIN_EMAIL_SHARE = 0.1
 _MIN_AGREEMENT = 0.5
 
-_PERSON = "(user|customer|cust|visitor|buyer|shopper|purchaser|reviewer|recipient|cardholder)s?"
+PERSON = "(user|customer|cust|visitor|buyer|shopper|purchaser|reviewer|recipient|cardholder)s?"
 # These words may also describe an item, as a book's reader does, so they need an ending.
 _MAYBE_PERSON = "(member|client|account|profile|reader|listener|viewer|player|guest|contact)"
 _TRANSACTION = "order|invoice|transaction|purchase|receipt|session|basket|cart|checkout|payment"
 _ID = "(ids?|no|nr|num|number|code|key|ref|reference|uuid)"
-_CONTACT = "(e?mail(address)?|(tele)?phone(number)?|mobile|address[12]?|street|zip|post(al)?code)"
-_NAME = "((first|last|full|sur|given|family|display)?names?)"
+CONTACT = "(e?mail(address)?|(tele)?phone(number)?|mobile|address[12]?|street|zip|post(al)?code)"
+PERSON_NAME = "((first|last|full|sur|given|family|display)?names?)"
 _PRIVATE_NAME = re.compile(
-    f"uid|{_PERSON}({_ID}|{_NAME}|{_CONTACT}|ip|pseudoid)?|{_MAYBE_PERSON}({_ID}|{_CONTACT})"
-    f"|(member|client|account|guest|contact){_NAME}|({_TRANSACTION}|tracking){_ID}"
-    f"|(billing|shipping|delivery|billto|shipto)({_NAME}|{_CONTACT})|(ordered|bought|purchased)by"
+    f"uid|{PERSON}({_ID}|{PERSON_NAME}|{CONTACT}|ip|pseudoid)?|{_MAYBE_PERSON}({_ID}|{CONTACT})"
+    f"|(member|client|account|guest|contact){PERSON_NAME}|({_TRANSACTION}|tracking){_ID}"
+    f"|(billing|shipping|delivery|billto|shipto)({PERSON_NAME}|{CONTACT})"
+    "|(ordered|bought|purchased)by"
     "|(ship|bill|sold|deliver)to|(first|last|sur)name|emails?(address)?|ip(address)|(tele)?phonenumber"
 )
 _DETAIL_NAME = re.compile(
     f"({_TRANSACTION})(date|time|datetime|timestamp|status|total|amount|method|notes?)"
-    f"|{_PERSON}(age|gender|birthday|city|state|region|country|segment|notes?)"
+    f"|{PERSON}(age|gender|birthday|city|state|region|country|segment|notes?)"
 )
-_EMAIL = re.compile(r"(.*<)?[^@\s/]+@[^@\s/]+\.[^\W\d]{2,}>?")
+EMAIL = re.compile(r"(.*<)?[^@\s/]+@[^@\s/]+\.[^\W\d]{2,}>?")
 _SHORT_NUMBER = re.compile(r"\d{1,8}")
 _USERS = "holds the log's users"
 
@@ -89,7 +90,7 @@ def _by_values(
         not all(map(_SHORT_NUMBER.fullmatch, known)) or _are_in_log(pairs, log, users)
     ):
         return _USERS
-    if sum(bool(_EMAIL.fullmatch(value)) for value in values) > _MIN_EMAIL_SHARE * len(values):
+    if sum(bool(EMAIL.fullmatch(value)) for value in values) > MIN_EMAIL_SHARE * len(values):
         return "holds e-mail addresses"
     # Without a header, a log's first two columns pass for an item and its title.
     if 2 * sum(item in users for item, _ in pairs) > len(pairs) and _are_in_log(

@@ -14,6 +14,8 @@ from ..workspace import Workspace, literal
 
 KEPT = "dropped = 0"
 """SQL for the rows to use. `dropped` is otherwise the number of the rule that dropped the row."""
+TOTALS = "('total', 'totals', 'grand total')"
+"""SQL for what a spreadsheet's row of totals has in place of an id, in lower case."""
 
 
 @dataclass(frozen=True)

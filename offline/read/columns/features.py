@@ -1,0 +1,52 @@
+"""Reads a field of context, or an attribute of users, as numbers or else as categories."""
+
+import numpy as np
+
+from ....common.errors import InputError
+from ....common.values import number_or_nan
+from ..formats.table import Field
+from ..messages import quoted
+from ..parsed import Column, Feature
+from ..workspace import Workspace
+from .numbers import AmbiguousNumberError, normalize_numbers
+
+_VALUE = Field(0, None)
+
+
+def fetch_feature(
+    space: Workspace, rows: str, cell: str, name: str, *, commas_expected: bool
+) -> Feature:
+    """Returns the text column `cell` of `rows`, a table with any WHERE clause, in row order.
+
+    `name` is what errors call it. `commas_expected` says that a file likely has decimal commas.
+    """
+    value = _VALUE.cell
+    source = f"(SELECT rowid AS position, {cell} AS {value} FROM {rows})"
+    # DuckDB would read 1_2 as 12, and 1.234 may be over a thousand.
+    doubtful = r"_|^-?[1-9]\d{0,2}\.\d{3}$" if commas_expected else "_"
+    is_plain = f"isfinite({_VALUE.number}) AND NOT regexp_matches({value}, '{doubtful}')"
+    # Plain numbers stay in DuckDB, because millions of them may be distinct.
+    if not space.run(f"SELECT 1 FROM {source} WHERE NOT ({is_plain}) LIMIT 1"):
+        numbers = space.db.execute(f"SELECT coalesce({_VALUE.number}, 'NaN') AS n FROM {source}")
+        return np.asarray(numbers.fetchnumpy()["n"], np.float64)
+    text = f"if(lower({value}) IN ('true', 'false'), lower({value}), coalesce({value}, ''))"
+    [column], [position] = space.fetch(
+        f"SELECT position, {text} AS feature FROM {source}", ["feature"], ["position"]
+    )
+    column = Column(column.values, column.codes[np.argsort(position, kind="stable")])
+    try:
+        return _numbers_if_all(column, commas_expected=commas_expected)
+    except AmbiguousNumberError as error:
+        raise InputError(
+            f"{name}: {quoted(str(error))} may have decimals or thousands; "
+            "write the column without thousands separators, or with two decimals"
+        ) from error
+
+
+def _numbers_if_all(column: Column, *, commas_expected: bool) -> Feature:
+    """Reads numbers that have separators or currency signs, or `NA` for a missing one."""
+    changed = normalize_numbers(list(filter(None, column.values)), commas_expected=commas_expected)
+    texts = [changed.get(value, value) or "" for value in column.values]
+    numbers = np.array(list(map(number_or_nan, texts)))
+    is_missing = np.array([not text for text in texts])
+    return numbers[column.codes] if (np.isfinite(numbers) | is_missing).all() else column
