@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from .options import AsJson, Device
-from .read_options import Files, Items, Kg, Social, with_read_options
+from .read_options import Files, Items, Kg, Social, Users, with_read_options
 
 if TYPE_CHECKING:
     from ..offline.compare import Entry
@@ -30,6 +30,7 @@ def compare(
     kg: Kg = None,
     items: Items = None,
     social: Social = None,
+    users: Users = None,
     valid: Annotated[
         str | None,
         typer.Option(description="Validation rows. Without them, some rows are held out."),
@@ -57,7 +58,7 @@ def compare(
 
     flags = {"dim": dim, "epochs": epochs, "seed": seed}
     given = {name: value for name, value in flags.items() if value is not None}
-    inputs = Inputs(files, kg, items, social, valid, options)
+    inputs = Inputs(files, kg, items, social, valid, options, users)
     entries = compare(inputs, model or [], given, out, device)
     typer.echo(json.dumps([asdict(entry) for entry in entries]) if as_json else _table(entries))
 

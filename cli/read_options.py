@@ -25,6 +25,7 @@ Files = Annotated[
 Kg = Annotated[str | None, typer.Option(description="A knowledge graph: head, relation, tail.")]
 Items = Annotated[str | None, typer.Option(description="Items with their titles and attributes.")]
 Social = Annotated[str | None, typer.Option(description="Friendships: user, friend.")]
+Users = Annotated[str | None, typer.Option(description="Users with their attributes.")]
 
 _EVENT_LABELS = {"1": True, "0": False, "skip": None}
 
@@ -45,6 +46,7 @@ _FLAGS = [
     _flag("quantity_column", str, "Quantities or counts. Negative ones are returns.", "COLUMN"),
     _flag("basket_column", str, "The orders or invoices that group rows.", "COLUMN"),
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
+    _flag("context", str, "Columns that affect clicks, such as 'device,page'.", "COLUMN,..."),
     _flag("positive_rating", float, "The lowest positive rating; by default 70% of the top."),
     _flag("event_labels", str, "What each event means: 'buy=1,shown=0,*=skip'.", "TYPE=LABEL,..."),
     _flag("date_order", Literal["day-first", "month-first"], "How to read 01/02/2026."),
@@ -64,6 +66,8 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: value for name, value in flags.items() if value is not None}
         if "event_labels" in given:
             given["event_labels"] = _parse_event_labels(given["event_labels"])
+        if "context" in given:
+            given["context"] = _parse_context(given["context"])
         if not math.isfinite(given.get("positive_rating", 0)):
             raise InputError("--positive-rating must be a number, such as 4")
         command(*arguments, **named, options=ReadOptions(**given))
@@ -73,6 +77,13 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
     vars(with_flags)["__signature__"] = inspect.Signature(parameters)
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return with_flags
+
+
+def _parse_context(text: str) -> tuple[str, ...]:
+    names = tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+    if not names:
+        raise InputError("--context names no column; write it as in --context device,page")
+    return names
 
 
 def _parse_event_labels(text: str) -> dict[str, bool | None]:

@@ -9,7 +9,7 @@ import typer
 from ..common.errors import InputError
 from ..common.process import prepare_process
 from .options import Device
-from .read_options import Files, Items, Kg, Social, with_read_options
+from .read_options import Files, Items, Kg, Social, Users, with_read_options
 
 if TYPE_CHECKING:
     from ..offline.read import ReadOptions
@@ -28,6 +28,7 @@ def train(
     kg: Kg = None,
     items: Items = None,
     social: Social = None,
+    users: Users = None,
     valid: Annotated[
         str | None,
         typer.Option(description="Validation rows. Without them, some rows are held out."),
@@ -64,7 +65,7 @@ def train(
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
     train_config = TrainConfig.of(str(given.pop("model", implied)), given)
-    inputs = Inputs(files, kg, items, social, valid, options)
+    inputs = Inputs(files, kg, items, social, valid, options, users)
     run_training(inputs, train_config, out, device, note, tune)
 
 

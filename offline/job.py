@@ -29,10 +29,16 @@ class Inputs:
     social: str | None = None
     valid: str | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
+    users: str | None = None
 
     def read(self, reach: int, progress: Progress, now: float | None = None) -> Corpus:
         dataset = read_dataset(
-            self.files, kg=self.kg, items=self.items, social=self.social, options=self.options
+            self.files,
+            kg=self.kg,
+            items=self.items,
+            social=self.social,
+            users=self.users,
+            options=self.options,
         )
         progress.say("\n".join(dataset.describe()))
         log, now = dataset.interactions, now or time.time()

@@ -40,13 +40,23 @@ def test_flags_reach_the_reader(run, write):
     assert "log.csv: 1 row (skipped: 1 of a skipped event type)" in run(f"inspect log.csv {flags}")
 
 
+def test_context_and_users_reach_the_reader(run, write, refusal):
+    write("log.csv", "user,item,page,slot\nu,a,home,1\n")
+    write("users.csv", "user,age\nu,30\nv,40\n")
+    text = run("inspect log.csv --context 'slot, page' --users users.csv")
+    assert "Context 'page': categorical, 1 value" in text
+    assert "User attribute 'age': numeric" in text
+    assert "names no column" in refusal(run, "inspect log.csv --context ,")
+
+
 def test_a_bad_mapping_is_refused(run, refusal):
     assert "cannot use 'buy=yes'" in refusal(run, "inspect log.csv --event-labels buy=yes")
 
 
 def test_every_option_has_a_flag(run):
     text = run("inspect --help")
-    assert all(option.name.replace("_", "-") in text for option in fields(ReadOptions))
+    names = {option.name for option in fields(ReadOptions)} - {"context_optional"}
+    assert all(name.replace("_", "-") in text for name in names)
 
 
 def test_prepare_writes_three_files(run, write, tmp_path):
