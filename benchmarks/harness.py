@@ -129,10 +129,15 @@ def peer_environment(shape: Shape, folder: Path) -> dict[str, str]:
 
 
 def served_peer(shape: Shape, folder: Path) -> Any:
-    uvicorn = [sys.executable, "-m", "uvicorn", "--factory", "benchmarks.peer:create_app"]
+    return served_app("benchmarks.peer:create_app", **peer_environment(shape, folder))
+
+
+def served_app(factory: str, **env: str) -> Any:
+    """An ASGI app of this package, on one core with uvicorn's fastest settings."""
+    uvicorn = [sys.executable, "-m", "uvicorn", "--factory", factory]
     options = ["--loop=uvloop", "--http=httptools", "--no-access-log", "--no-proxy-headers"]
-    command = (*ONE_CORE, *uvicorn, *options, "--no-server-header")
-    return kni_server(command=command, until="/healthz", **peer_environment(shape, folder))
+    command = (*ONE_CORE, *uvicorn, *options, "--no-server-header", f"--app-dir={ROOT}")
+    return kni_server(command=command, until="/healthz", **env)
 
 
 def memory_mb(pid: int, field: str = "Rss") -> float:
