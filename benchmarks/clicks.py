@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow
-from scipy.stats import rankdata
 from sklearn.metrics import log_loss, roc_auc_score
+
+from kni.offline.evaluation.metrics import grouped_auc
 
 from .cells import Metrics, cell_arguments, choose, markdown, measure_cells, rewrite
 from .click_kni import Kni
@@ -43,18 +44,6 @@ _MODELS: dict[str, Callable[[Table, Table], np.ndarray]] = {
 }
 
 
-def _auc_within(impressions: np.ndarray, labels: np.ndarray, scores: np.ndarray) -> float:
-    """The mean AUC of the impressions that have both labels."""
-    order, aucs = np.argsort(impressions), list[float]()
-    for rows in np.split(order, np.flatnonzero(np.diff(impressions[order])) + 1):
-        clicked = labels[rows] == 1
-        if clicked.any() and not clicked.all():
-            # This is the rank-sum form, as scikit-learn is slow on so many short lists.
-            ranks = rankdata(scores[rows])
-            aucs.append(0.5 + (ranks[clicked].mean() - ranks[~clicked].mean()) / len(rows))
-    return float(np.mean(aucs))
-
-
 def main() -> None:
     parser = cell_arguments(__doc__, ["news"])
     parser.add_argument("--work", type=Path, default=Path(".bench/clicks"))
@@ -65,7 +54,7 @@ def main() -> None:
 
     def measure(cell: str) -> Metrics:
         scores = _MODELS[cell](train, test)
-        within = _auc_within(test["impression"].to_numpy(), labels, scores)
+        within = grouped_auc(test["impression"].to_numpy(), scores, labels == 1) or 0.5
         values = roc_auc_score(labels, scores), within, log_loss(labels, scores), scores.mean()
         return dict(zip(_METRICS, map(float, values), strict=True))
 

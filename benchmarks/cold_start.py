@@ -17,13 +17,13 @@ import numpy as np
 
 from kni.common.process import prepare_process
 from kni.offline.evaluation.metrics import auc, ndcg
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.job import Inputs
 from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend, Score
 from kni.service.store_engine import StoreEngine
 from kni.store.live.events import Event
 from kni.store.live.item_change import ItemChange
-from tests.support.engines import engine_for
 
 from .public_data import train_quietly
 
@@ -61,7 +61,7 @@ class Files:
             train, kg, items, valid = map(str, paths.values())
             inputs = Inputs([train], kg=kg, items=items, valid=valid)
             bundle = train_quietly(inputs, TrainConfig.of("kni", {}), Path(scratch, "bundle"))
-            with engine_for(bundle) as engine:
+            with scratch_engine(bundle) as engine:
                 yield engine
 
 

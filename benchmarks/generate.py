@@ -29,6 +29,8 @@ class Shape(NamedTuple):
     clicks: int
     timed: bool = False
     """Whether the clicks have times. Every user then has equally many."""
+    repeats: bool = False
+    """Whether a timed model ranks a user's own items, which the log has again by chance."""
 
 
 def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
@@ -87,6 +89,7 @@ def write_log(shape: Shape, folder: Path, seed: int = 0) -> Inputs:
 def bundle_for(shape: Shape, folder: Path, model: str = "kni", **settings: object) -> Bundle:
     """A bundle as wide as the peer's model, trained once and then found in the folder."""
     inputs = write_log(shape, folder)
+    settings |= {"order": True, "repeats": shape.repeats} if shape.timed else {}
     out = Path(inputs.files[0]).with_name("-".join([model, *map(str, settings.values())]))
     if not out.exists():
         run_training(inputs, TrainConfig.of(model, {"dim": DIM, **settings}), out, "auto")

@@ -7,10 +7,10 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
+from kni.offline.evaluation.replay import scratch_engine
 from kni.service.requests import Recommend
 from kni.service.search.gpu import GpuSearch
 from kni.service.search.queries import Queries
-from tests.support.engines import engine_for
 
 from .generate import bundle_for
 from .harness import arguments
@@ -34,11 +34,11 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     given = parser.parse_args()
     shape = SHAPES[given.shape]
-    with engine_for(bundle_for(shape, given.folder), given.device) as engine:
+    with scratch_engine(bundle_for(shape, given.folder), given.device) as engine:
         loaded, side = engine.loaded, engine.loaded.side
         search = loaded.gpu or GpuSearch(engine.runtime, side.vectors)
         table = (side.vectors * side.vector_steps) @ side.rotation.T
-        vectors, seen = table[:_BATCH].copy(), list(np.arange(_BATCH)[:, None])
+        vectors, seen = table[:_BATCH].astype(np.float32), list(np.arange(_BATCH)[:, None])
         projected, bias = loaded.catalogue.vectors.project(vectors), loaded.search_bias(True)
         queries = Queries(projected, bias, [None] * _BATCH, seen, [10] * _BATCH)
         items = torch.tensor(table, device=given.device)

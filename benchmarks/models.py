@@ -76,7 +76,7 @@ def _measure(data: Path, runs: Mapping[str, Run]) -> None:
             alone, together = serving_speed(bundle, served.users, "cpu", time.process_time)
             costs += [f"{alone:.2f}", f"{together:,.0f}", f"{megabytes(bundle):.1f}"]
         with torch.no_grad():
-            predictor = Predictor(trained.model, split.served)
+            predictor = test.predictor(trained.model)
             _row(name, *_quality(test.evaluate(predictor).metrics), *costs)
             if trained.model.reranker and not run.ablation:
                 stages[name] = _stages(predictor, test)

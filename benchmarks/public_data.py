@@ -38,4 +38,4 @@ def train_quietly(inputs: Inputs, config: TrainConfig, out: Path) -> Bundle:
 
 def measure(engine: Engine, rows: Interactions) -> dict[str, float]:
     """What `kni evaluate` prints."""
-    return evaluate(engine, rows, LIST_LENGTHS, QUIET)
+    return evaluate(engine, rows, LIST_LENGTHS, QUIET)["model"]

@@ -30,6 +30,7 @@ from .harness import (
 SHAPES = {
     "small": Shape(users=20_000, items=15_000, clicks=500_000),
     "timed": Shape(users=20_000, items=15_000, clicks=1_000_000, timed=True),
+    "repeats": Shape(users=20_000, items=15_000, clicks=1_000_000, timed=True, repeats=True),
     "large": Shape(users=400_000, items=1_000_000, clicks=10_000_000),
 }
 _LIVE_EVENTS = 50
@@ -63,7 +64,7 @@ def compare(title: str, loads: dict[str, WrkLoad], given: Namespace) -> dict[str
 
 def _describe(shape: Shape) -> str:
     histories = f", {shape.clicks // shape.users} timed clicks a user" if shape.timed else ""
-    return f"{shape.items:,} items{histories}"
+    return f"{shape.items:,} items{histories}{', with repeats' * shape.repeats}"
 
 
 def measure(shape: Shape, given: Namespace) -> dict[str, dict[str, LoadResult]]:

@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from kni.common.iterables import paged
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.job import Inputs, run_training
 from kni.offline.read import ReadOptions
 from kni.offline.training.train import TrainConfig
@@ -16,7 +17,6 @@ from kni.service.store_engine import StoreEngine
 from kni.store.bundle.folder import Bundle
 from kni.store.live.events import Event
 from kni.store.live.item_change import ItemChange
-from tests.support.engines import engine_for
 
 from .cells import Metrics
 from .timed_tasks import K, Log, Query
@@ -58,7 +58,7 @@ class Kni:
         """The rows that a query may know and training did not are first sent as live events."""
         numbers = {item: number for number, item in enumerate(log.item_ids)}
         sent, lists = log.cut, list[list[int]]()
-        with engine_for(Bundle.open(self.bundle(log.folder))) as engine:
+        with scratch_engine(Bundle.open(self.bundle(log.folder))) as engine:
             for known_rows, group in groupby(queries, lambda query: query.known_rows):
                 self._send(engine, log, range(sent, known_rows))
                 sent = known_rows

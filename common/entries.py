@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 
 from .event_types import is_purchase
 
+OTHER_TYPE = 255
+"""A live event of an unknown type, where the model's first type is a purchase.
+
+It tells of the user's taste, but not that they have had the item.
+"""
+
 _SAME_EVENT_SECONDS = 60
 # Multiplying by a large odd number mixes a key's bits before the next field is added.
 _MIX = np.int64(0x1E3779B97F4A7C15)
@@ -22,7 +28,7 @@ class Entries(NamedTuple):
     liked: NDArray[np.bool_]
     """False for a low rating and for a return."""
     types: NDArray[np.uint8]
-    """Positions in the model's event types. An event of no known type counts as the first."""
+    """Positions in the model's event types. An unknown one is the first, or OTHER_TYPE."""
     quantities: NDArray[np.float32]
     """Negative for a return."""
     baskets: NDArray[np.uint32]
@@ -47,10 +53,20 @@ def distinct(users: NDArray[np.integer], entries: Entries) -> NDArray[np.intp]:
 
     An event that training read from an export is still in the store, and must count once.
     """
-    keys = _pair_keys(users, entries.items)
-    kinds = entries.types.astype(np.int64) << 2 | entries.liked << 1 | (entries.quantities < 0)
-    minutes = entries.times.astype(np.int64) // _SAME_EVENT_SECONDS
-    return _firsts((keys * _MIX + entries.baskets) * _MIX + (minutes << 10 | kinds))
+    return _firsts(_copy_keys(users, entries))
+
+
+def merged_quantities(
+    users: NDArray[np.integer], entries: Entries, is_live: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    """[entries]: the units that each stands for, once `distinct` has dropped its copies.
+
+    They add up within a log, and within the store. Both may hold them, so the larger sum counts.
+    """
+    _, groups = np.unique(_copy_keys(users, entries), return_inverse=True)
+    units = np.abs(entries.quantities)
+    totals = [np.bincount(groups, np.where(side, units, 0)) for side in (is_live, ~is_live)]
+    return np.copysign(np.maximum(*totals)[groups], entries.quantities).astype(np.float32)
 
 
 def standing(
@@ -90,26 +106,29 @@ def purchase_types(names: Sequence[str]) -> NDArray[np.bool_]:
 def cancelled(
     users: NDArray[np.integer], entries: Entries, purchases: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """[entries]: true for each return, and for each purchase that was returned in full.
+    """[entries]: true for each return, each purchase that was returned in full, and what led to it.
 
     A return takes from the latest earlier purchases of its item. One without a quantity, which is
-    stored as minus infinity, takes the whole of one purchase.
+    stored as minus infinity, takes the whole of one purchase. Were the views and the carts since
+    the purchase before to stay, they would look like a purchase that is still to come.
     """
     gone = entries.quantities < 0
     if not gone.any():
         return gone
     keys = _pair_keys(users, entries.items)
-    bought = entries.liked & purchases[entries.types]
-    places = np.flatnonzero(np.isin(keys, keys[gone]) & (gone | bought))[::-1]
+    places = np.flatnonzero(np.isin(keys, keys[gone]) & (gone | entries.liked))[::-1]
     places = places[keys[places].argsort(kind="stable")]
-    rows = zip(
-        keys[places].tolist(), places.tolist(), entries.quantities[places].tolist(), strict=True
-    )
+    columns = keys[places], places, entries.quantities[places], purchases[entries.types[places]]
+    rows = zip(*(column.tolist() for column in columns), strict=True)
     for _, pair in itertools.groupby(rows, key=lambda row: row[0]):
-        held: list[tuple[int, float]] = []
-        for _, place, quantity in pair:
+        held: list[tuple[list[int], float]] = []
+        leading: list[int] = []
+        for _, place, quantity, is_bought in pair:
             if quantity >= 0:
-                held.append((place, quantity))
+                leading.append(place)
+                if is_bought:
+                    held.append((leading, quantity))
+                    leading = []
                 continue
             owed = held[-1][1] if held and quantity == -np.inf else -quantity
             while held and owed >= held[-1][1]:
@@ -118,6 +137,13 @@ def cancelled(
             if held:
                 held[-1] = held[-1][0], held[-1][1] - owed
     return gone
+
+
+def _copy_keys(users: NDArray[np.integer], entries: Entries) -> NDArray[np.int64]:
+    kinds = entries.types.astype(np.int64) << 2 | entries.liked << 1 | (entries.quantities < 0)
+    minutes = entries.times.astype(np.int64) // _SAME_EVENT_SECONDS
+    keys = _pair_keys(users, entries.items)
+    return (keys * _MIX + entries.baskets) * _MIX + (minutes << 10 | kinds)
 
 
 def _pair_keys(users: NDArray[np.integer], items: NDArray[np.int32]) -> NDArray[np.int64]:

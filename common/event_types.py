@@ -11,6 +11,8 @@ Meaning = Literal["positive", "negative", "skipped", "return"]
 EventLabels = Mapping[str, bool | None]
 """Whether each type is positive, by `type_key`. None skips it, and `*` stands for the rest."""
 
+PURCHASE, CART, VIEW = "purchase", "cart", "view"
+
 # The patterns match the result of `type_key`. They cover the names that Google Analytics, Segment,
 # Shopify, Adobe and the common public logs use.
 _THING = "(product|item)?"
@@ -25,6 +27,12 @@ _CLICKS = re.compile(
     r"|(begin|start(ed)?|initiate)checkout|checkoutstarted"
     r"|watch(ed)?|play(ed)?|listen(ed)?|read|liked?|favou?rited"
 )
+_SYNONYMS = {
+    # A log can have both a checkout and a purchase.
+    PURCHASE: re.compile(rf"(?!checkout$)({_PURCHASES.pattern})"),
+    CART: re.compile(rf"{_THING}(add(ed)?to)?(cart|basket|bag)|cartadd|productadded"),
+    VIEW: re.compile(rf"(product|item|detail|detailpage)?view(ed)?{_THING}|pv"),
+}
 _RETURNS = re.compile(
     r"(product|item|order|purchase)?(refund(ed)?|return(ed)?|cancel(l?ed|l?ation)?)"
     r"(product|item|order|purchase)?"
@@ -39,6 +47,13 @@ _NON_CLICKS = re.compile(
 def type_key(name: str) -> str:
     """One spelling for `Add to cart`, `add_to_cart` and `addToCart`."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+@functools.lru_cache(1024)
+def model_type(name: str) -> str:
+    """What a model knows a type by. `buy` and `Order Completed` are one type to it."""
+    key = type_key(name)
+    return next((usual for usual, words in _SYNONYMS.items() if words.fullmatch(key)), key)
 
 
 def is_click(name: str) -> bool:

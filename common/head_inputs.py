@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .entries import OTHER_TYPE
 from .histories import Array, UserNeighbourhoods
 
 RERANK_DEPTH = 200
@@ -110,8 +111,8 @@ def _places(users: UserNeighbourhoods) -> Array:
 
 
 def _types(users: UserNeighbourhoods) -> Array:
-    """[users, slots]: the number of each event's type."""
-    return users.histories.entries.types[users.entries].astype(np.int64)
+    """[users, slots]: the number of each event's type, with 0 for OTHER_TYPE."""
+    return (users.histories.entries.types[users.entries] % OTHER_TYPE).astype(np.int64)
 
 
 def _degree(users: UserNeighbourhoods) -> Array:

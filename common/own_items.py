@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .entries import OTHER_TYPE
 from .histories import Array, Sequences, spans
 
 TRAITS = 8
@@ -67,6 +68,8 @@ def own_items(
     `types` is how many types of event the model knows.
     """
     owners, entries = sequences.likes(rows, MAX_ENTRIES, with_cart=False)
+    if not (had := sequences.entries.types[entries] != OTHER_TYPE).all():
+        owners, entries = owners[had], entries[had]
     items, carts = sequences.entries.items[entries], sequences.carts[rows]
     places = sequences.places(rows[owners], entries)
     lengths = np.bincount(owners, minlength=len(rows))

@@ -33,6 +33,9 @@ class ModelSettings(BaseModel):
     seed: int = Field(default=0, ge=0, lt=2**32)
     max_neighbours: int = Field(default=512, ge=1, le=4096, description="Latest items per user.")
 
+    ranker: bool = Field(default=True, description="Train one, given impressions or context.")
+    taste: bool = Field(default=True, description="Whether a ranker of impressions uses the model.")
+
     search_space: ClassVar[dict[str, tuple[float, float]]] = {"dim": (32, 256)}
     """The ranges that `--tune` searches. A range is on a log scale unless it starts at zero."""
 

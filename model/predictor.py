@@ -103,6 +103,29 @@ class Predictor(Histories):
             logits[part] = (scales[row] * raw + offsets[row]).cpu().numpy()
         return logits
 
+    def scores(
+        self,
+        users: NDArray[np.integer],
+        items: NDArray[np.integer],
+        popular: tuple[float, float],
+        *,
+        taste: bool,
+    ) -> NDArray[np.float32]:
+        """What a ranker takes: the logits, or with `taste`, their personal part.
+
+        A user may have no likes, or be -1. `popular` is the scale and the offset for those.
+        """
+        scores = popular[0] * self.tables.trend.popularity(self.graph)[items] + popular[1]
+        scores *= not taste
+        personal = (users >= 0) & (self.degrees[users] > 0)
+        users, items = users[personal], items[personal]
+        scores[personal] = self.logits(users, items)
+        if taste and not self.model.reranker:
+            distinct, rows = np.unique(users, return_inverse=True)
+            _, scales, offsets = (part.cpu().numpy() for part in self.encode_users(distinct))
+            scores[personal] -= scales[rows] * self.bias.cpu().numpy()[items] + offsets[rows]
+        return scores
+
     def top(
         self,
         users: NDArray[np.integer],

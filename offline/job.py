@@ -18,7 +18,7 @@ from .read.messages import counted
 from .report import REPORT
 from .training.checkpoint import clear_killed_exports
 from .training.distributed import distributed_context
-from .training.train import TrainConfig, refit, train
+from .training.train import TrainConfig, complete, train
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Inputs:
                 f"Moved {counted(future, 'row')} dated in the future into the past; "
                 "check the log's clock and time zone."
             )
-        options = replace(self.options, positive_rating=log.positive_rating)
+        options = replace(self.options, positive_rating=log.positive_rating, context_optional=True)
         valid = read_interactions([self.valid], options, log.erased_at) if self.valid else None
         return build_corpus(dataset, valid, reach, now)
 
@@ -72,7 +72,7 @@ def run_training(
             from .training.tune import tune  # Other runs need not wait for Optuna to load.
 
             trained = tune(corpus, config, context, progress, tune_minutes)
-            trained = refit(corpus, trained, context, progress)
+            trained = complete(corpus, trained, context, progress)
         else:
             trained = train(corpus, config, context, progress, out)
     if not context.is_main:

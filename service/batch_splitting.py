@@ -72,7 +72,10 @@ def _score_in_pieces(attempt: Attempt, request: Score, max_users: int) -> Scores
     parts: list[Scores] = []
     for users in paged(places_of, max_users):
         places = [place for user in users for place in places_of[user]]
-        pairs = Score([request.users[n] for n in places], [request.items[n] for n in places])
+        contexts = request.contexts
+        contexts = [contexts[n] for n in places] if len(contexts) > 1 else contexts
+        items = [request.items[n] for n in places]
+        pairs = Score([request.users[n] for n in places], items, contexts)
         [part] = answer_in_pieces(attempt, [pairs], max_users)
         if isinstance(part, KniError):
             return part

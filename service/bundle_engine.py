@@ -40,7 +40,8 @@ class BundleEngine(Engine):
 
     def answer(self, requests: Sequence[Request]) -> list[Reply | KniError]:
         batch = RequestBatch(requests)
-        return batch.answer(self._loaded, list(map(self._records, batch.users)), self._seen_days)
+        found, fields = list(map(self._records, batch.users)), self._loaded.manifest.context_fields
+        return batch.answer(self._loaded, found, self._seen_days, fields)
 
     def user_pages(self) -> Iterator[list[str]]:
         return paged(self._users.ids, _USERS_PER_PAGE)

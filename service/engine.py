@@ -71,9 +71,13 @@ class RequestBatch:
         """The users whose records `answer` needs."""
 
     def answer(
-        self, loaded: LoadedRelease, found: Sequence[UserRecords], seen_days: float | None
+        self,
+        loaded: LoadedRelease,
+        found: Sequence[UserRecords],
+        seen_days: float | None,
+        fields: frozenset[str],
     ) -> list[Reply | KniError]:
-        """`found` holds the records of `users`, in the same order."""
+        """`found` holds the records of `users`, in order. A context may have any of `fields`."""
         stored = iter(found)
         records = [
             _with_history(UserRecords() if user is None else next(stored), liked, cart)
@@ -84,7 +88,11 @@ class RequestBatch:
         for entry in self._requests:
             kinds.setdefault(type(entry[0]), []).append(entry)
         replies = {kind: iter(_handle(scorer, batch, seen_days)) for kind, batch in kinds.items()}
-        return [next(replies[type(request)]) for request, _ in self._requests]
+        answers = [next(replies[type(request)]) for request, _ in self._requests]
+        for number, (request, _) in enumerate(self._requests):
+            if unknown := next(filter(None, (c.keys() - fields for c in request.contexts)), None):
+                answers[number] = _unknown_field(min(unknown), loaded)
+        return answers
 
     def _rows(self, request: Request) -> list[int]:
         row_of = self._row_of
@@ -92,6 +100,12 @@ class RequestBatch:
             key = request.user, tuple(request.history), tuple(request.cart)
             return [row_of.setdefault(key, len(row_of))]
         return [row_of.setdefault((user, (), ()), len(row_of)) for user in request.users]
+
+
+def _unknown_field(name: str, loaded: LoadedRelease) -> InputError:
+    known = ", ".join(sorted(loaded.manifest.context_fields))
+    fix = f"the known ones are: {known}" if known else "train with --context to use any"
+    return InputError(f"the release knows no field {name!r}; {fix}", field="context")
 
 
 def _handle(

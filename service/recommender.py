@@ -1,12 +1,15 @@
 """The Python API: a bundle, answered by the same engine as the service."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
+
+from ..common.context import Context
 from ..common.errors import InputError
 from ..store.bundle.folder import Bundle
 from .bundle_engine import BundleEngine
@@ -16,6 +19,7 @@ from .runtime import Device
 
 Id = str | int
 """As in JSON, the number 7 means the id "7"."""
+ContextValues = Mapping[str, str | float | bool | None]
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Recommender:
         include_seen: bool | None = None,
         only_seen: bool = False,
         diversity: float = 0.0,
+        context: ContextValues | None = None,
     ) -> list[Recommendation]:
         """The best `k` items, best first. An unknown user with no history gets popular ones."""
         k, offset = _whole(k, "k"), _whole(offset, "offset")
@@ -70,14 +75,17 @@ class Recommender:
             include_seen=include_seen,
             only_seen=only_seen,
             diversity=diversity,
+            context=_context(context),
         )
         reply = self._ask(request)
         return [Recommendation(**entry) for entry in reply["items"]]
 
-    def score(self, user: Id, items: Sequence[Id]) -> list[float]:
-        """The probability that the user clicks each item. Unknown ids get a prior."""
-        reply = self._ask(Score(_texts([user], "user"), _texts(items, "items")))
-        return reply["scores"].tolist()
+    def score(
+        self, user: Id, items: Sequence[Id], *, context: ContextValues | None = None
+    ) -> list[float]:
+        """The score of each item for the user. Unknown ids get a prior."""
+        request = Score(_texts([user], "user"), _texts(items, "items"), [_context(context)])
+        return self._ask(request)["scores"].tolist()
 
     def close(self) -> None:
         self._engine = None
@@ -95,14 +103,23 @@ class Recommender:
 
 
 def _texts(values: Sequence[Id], name: str) -> list[str]:
-    if isinstance(values, str):
-        raise InputError("must be a list, not one string", field=name)
+    if isinstance(values, str) or not isinstance(values, Iterable):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise InputError(f"must be a list, not {type(values).__name__}", field=name)
     texts = [str(value) for value in values]
     try:
         "".join(texts).encode()
     except UnicodeEncodeError as error:
         raise InputError("is not valid text: it holds half a surrogate pair", field=name) from error
     return texts
+
+
+def _context(values: Any) -> Context:
+    """Every field reads text, which also covers NumPy's numbers and booleans."""
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping) or any(map(np.ndim, values.values())):
+        raise InputError("must be a dictionary of text, numbers and booleans", field="context")
+    return {name: str(value) for name, value in values.items() if value is not None}
 
 
 def _whole(number: int, name: str) -> int:

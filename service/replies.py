@@ -11,8 +11,13 @@ from numpy.typing import NDArray
 from pydantic import Field, GetPydanticSchema
 from typing_extensions import TypedDict
 
+from ..store.bundle.manifest import ScoreMeaning
+
 ListSource = Literal["personal", "popular"]
 _Floats = Annotated[NDArray[np.float64], GetPydanticSchema(lambda _, schema: schema(list[float]))]
+
+
+_SCORE = "A probability. `score_meaning` in `GET /release` says of what."
 
 
 def _about(description: str, *examples: Any) -> Any:
@@ -25,7 +30,7 @@ class Item(TypedDict):
 
 
 class ScoredItem(Item):
-    score: Annotated[float, _about("The calibrated probability of a click.", 0.83)]
+    score: Annotated[float, _about(_SCORE, 0.83)]
 
 
 class RankedList(TypedDict):
@@ -54,7 +59,7 @@ class RankedColumns(TypedDict):
 
 
 class Scores(TypedDict):
-    scores: Annotated[_Floats, Field(examples=[[0.83, 0.12]])]
+    scores: Annotated[_Floats, _about(_SCORE, [0.83, 0.12])]
     unknown_users: list[str]
     unknown_items: list[str]
     release: str
@@ -101,10 +106,19 @@ class Bias(TypedDict):
     user: float
 
 
+class Parts(TypedDict):
+    taste: Annotated[float, _about("What the user likes: the sum of `contributions`.")]
+    popularity: Annotated[float, _about("How the item does with everyone.")]
+    activity: Annotated[float, _about("The user's impressions and clicks, this item's included.")]
+    context: Annotated[float, _about("The context, the time and the user's attributes.")]
+    base: Annotated[float, _about("The rest, which is much the same for all of a user's items.")]
+
+
 class Explanation(ScoredItem):
     user: str | None
     logit: Annotated[float, _about("The sum of all `contributions` and both `bias` terms.")]
     source: ListSource
+    parts: Annotated[Parts, _about("What each source added. They add up to `logit` too.")]
     reasons: list[Reason]
     paths: Annotated[list[AttentionPath], _about("From liked items to this one, for `kgat`.")]
     rows: Annotated[list[Neighbour], _about("The user's neighbours.")]
@@ -160,6 +174,14 @@ class ReleaseSummary(TypedDict):
     counts: dict[str, int]
     settings: dict[str, Any]
     metrics: dict[str, dict[str, float]]
+    score_meaning: Annotated[
+        ScoreMeaning,
+        _about(
+            "A score is the probability of a `click` on the item when it is shown, or of a high "
+            "`rating`. A `relative` one is no click rate: 0.5 is as likely as a random item."
+        ),
+    ]
+    context: Annotated[list[str], _about("The fields of context that it knows.")]
     attributes: list[str]
     replies: int
     clicks: int

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from ..common.context import Context
+
 # A request's `cost` is roughly its work, counted in items scored.
 _COST_OF_USER = 50
 _COST_OF_FILTER = 100
@@ -11,7 +13,15 @@ COST_OF_SHARED_SCAN = 3_000
 _COST_OF_SCAN = 10_000
 
 
-class _AboutOneUser:
+class _Request:
+    __slots__ = ()
+
+    @property
+    def contexts(self) -> Sequence[Context]:
+        return ()
+
+
+class _AboutOneUser(_Request):
     __slots__ = ()
     user: str | None
 
@@ -36,6 +46,11 @@ class Recommend(_AboutOneUser):
     """None leaves it to the release, which keeps seen items if they tend to come back."""
     only_seen: bool = False
     diversity: float = 0.0
+    context: Context | None = None
+
+    @property
+    def contexts(self) -> Sequence[Context]:
+        return (self.context,) if self.context else ()
 
     @property
     def cost(self) -> int:
@@ -45,7 +60,7 @@ class Recommend(_AboutOneUser):
 
 
 @dataclass(slots=True)
-class BatchRecommend:
+class BatchRecommend(_Request):
     """Plain top-N for many users of one release, answered in columns."""
 
     cost: ClassVar[int] = _COST_OF_SCAN
@@ -58,14 +73,16 @@ class Score:
     users: Sequence[str]
     """One user for all the items, or one for each."""
     items: Sequence[str]
+    contexts: Sequence[Context] = ()
+    """None, one for all the items, or one for each."""
 
     @property
     def cost(self) -> int:
-        return _COST_OF_USER * len(self.users) + len(self.items)
+        return _COST_OF_USER * len(self.users) + len(self.items) + 10 * len(self.contexts)
 
 
 @dataclass(slots=True)
-class Similar:
+class Similar(_Request):
     users: ClassVar[Sequence[str]] = ()
     item: str
     k: int = 10
@@ -87,6 +104,11 @@ class Explain(_AboutOneUser):
     cart: Sequence[str] = ()
     hide_history: bool = False
     """Name no item of the user's stored history, except those given as reasons."""
+    context: Context | None = None
+
+    @property
+    def contexts(self) -> Sequence[Context]:
+        return (self.context,) if self.context else ()
 
 
 @dataclass(slots=True)
@@ -97,14 +119,14 @@ class History(_AboutOneUser):
 
 
 @dataclass(slots=True)
-class Describe:
+class Describe(_Request):
     users: ClassVar[Sequence[str]] = ()
     cost: ClassVar[int] = _COST_OF_SCAN
     item: str
 
 
 @dataclass(slots=True)
-class FindItems:
+class FindItems(_Request):
     users: ClassVar[Sequence[str]] = ()
     cost: ClassVar[int] = _COST_OF_SCAN
     text: str

@@ -7,11 +7,13 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ..common.errors import KniError, UnavailableError, UnreadableError
+from ..common.context import exposure
+from ..common.errors import InputError, KniError, UnavailableError, UnreadableError
 from ..common.memory import return_freed_memory
+from ..common.time_budget import TimeBudget
 from ..store.live.counts import CountTable
 from ..store.live.events import Event, LikeRule
 from ..store.live.records import liked_from
@@ -20,6 +22,7 @@ from .batch_splitting import answer_in_pieces
 from .engine import Engine, Reply, RequestBatch
 from .handlers.cost import model_cost
 from .release.active import ActiveReleases
+from .release.calibration import Prediction, score_request
 from .release.loaded import LoadedRelease
 from .release.loader import ReleaseLoader, is_outage
 from .release.sync import ReleaseSync, clear_cache
@@ -48,11 +51,17 @@ class StoreEngine(Engine):
         """Called with how many seconds each read of the store took."""
         self.before_slow_work: Callable[[], None] = lambda: None
         """Called before a batch runs a second stage, or works on long histories."""
+        self.note_prediction: Callable[[Prediction], None] = lambda _: None
+        """Called for each release with a ranker, when impressions are recorded."""
         self._cache = cache
         self._seen_days = seen_days
         self._loader = ReleaseLoader(self._load)
         self._counts = CountTable()
+        self._budget = TimeBudget()
         self._active: ActiveReleases | None = None
+        self._fields_of: dict[str, frozenset[str]] = {}
+        self._known_fields = frozenset[str]()
+        """The fields of context of all stored releases, so that a rollback refuses no client."""
 
     @property
     def ready(self) -> bool:
@@ -103,17 +112,47 @@ class StoreEngine(Engine):
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
         """Store events. Returns how many were not repeats, and the likes among those."""
-        rule = LikeRule()
-        if active := self._active:
-            serving = active.live.release.manifest.serving
-            rule = LikeRule(
-                liked_from(serving.positive_rating),
-                functools.partial(trained_pairs, self.store, active.live),
-                serving.event_labels,
-            )
-        stored, likes, count_changes = self.store.events.add(events, rule)
-        self.usage.add_events(likes, count_changes)
-        return len(stored), likes
+        rule = self._like_rule()
+        predictions = list(self._predictions(events, rule)) if rule.exposure else []
+        added = self.store.events.add(events, rule)
+        # A retry would be predicted from its own outcome.
+        for prediction in predictions if len(added.stored) == len(events) else ():
+            self.note_prediction(prediction)
+            added.impressions.append(prediction.change)
+        self.usage.add_events(added)
+        if added.impressions:
+            # The events are stored, so a failure here must not make the client send them again.
+            with suppress(UnavailableError):
+                self._budget.run(lambda: self.usage.flush_impressions(self.store))
+        return len(added.stored), added.likes
+
+    def _predictions(self, events: Sequence[Event], rule: LikeRule) -> Iterator[Prediction]:
+        """What each release with a ranker says of some new impressions."""
+        outcomes = zip(events, map(rule.outcome, events), strict=True)
+        shown = [(event, clicked) for event, clicked in outcomes if clicked is not None]
+        for sync in self._syncs if shown else ():
+            if sync.loaded.impressions:
+                [reply] = self._answer(sync, [score_request(shown, self._known_fields)])
+                if not isinstance(reply, KniError):
+                    yield Prediction.of(shown, reply, sync.loaded.impressions)
+
+    def _like_rule(self) -> LikeRule:
+        if not (active := self._active):
+            return LikeRule()
+        serving, manifests = self.loaded.manifest.serving, (s.loaded.manifest for s in active.syncs)
+        ranker = next((m.ranker for m in manifests if m.counts_impressions), None)
+        return LikeRule(
+            liked_from(serving.positive_rating),
+            functools.partial(trained_pairs, self.store, active.live),
+            serving.event_labels,
+            ranker and functools.partial(exposure, ranker.fields),
+        )
+
+    def sync_impressions(self) -> None:
+        """Count every impression now, for a job that must not depend on its own speed."""
+        self.usage.flush_impressions(self.store)
+        for sync in self._syncs:
+            sync.catch_up(self._counts)
 
     def flush_usage(self) -> None:
         """Tell the store what was served and liked here, and which releases are still needed."""
@@ -144,6 +183,7 @@ class StoreEngine(Engine):
                 self._counts = self.store.counts.latest(self._counts)
             except UnreadableError as error:
                 problems.append(error)
+            self._learn_fields(pointer.releases)
             choices = dict.fromkeys([pointer.live, *reversed(pointer.were_live), *list(held)[:1]])
             if live := next(filter(None, map(usable, choices)), None):
                 # The live release is swapped in first, because a canary may be slow to load.
@@ -155,6 +195,13 @@ class StoreEngine(Engine):
                 sync.catch_up(self._counts)
         if problems or not self._active:
             raise problems[0] if problems else UnavailableError(_NOT_LOADED)
+
+    def _learn_fields(self, releases: Sequence[str]) -> None:
+        for name in set(releases) - self._fields_of.keys():
+            with suppress(UnreadableError, InputError):
+                self._fields_of[name] = self.store.releases[name].manifest.context_fields
+        self._fields_of = {name: f for name, f in self._fields_of.items() if name in releases}
+        self._known_fields = frozenset[str]().union(*self._fields_of.values())
 
     def _activate(self, live: ReleaseSync, canary: ReleaseSync | None, percent: float) -> None:
         before = self._syncs
@@ -192,14 +239,14 @@ class StoreEngine(Engine):
             self.before_slow_work()
         batch = RequestBatch(requests)
         started = time.perf_counter()
-        version, found = self.store.read(sync.release, batch.users)
+        positions, found = self.store.read(sync.release, batch.users)
         self.time_read(time.perf_counter() - started)
         size = sum(records.nbytes for records in found)
         if size > _SLOW_RECORD_BYTES:
             self.before_slow_work()
         if size > max_bytes:
             return None
-        return batch.answer(sync.at_version(version), found, self._seen_days)
+        return batch.answer(sync.at(positions), found, self._seen_days, self._known_fields)
 
 
 @contextmanager

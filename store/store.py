@@ -3,7 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NamedTuple, Self
 
 import orjson
 from pydantic import BaseModel
@@ -16,9 +17,11 @@ from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
 from .formats import require_format, user_tag
 from .items_files import override_changes
+from .live import old_formats
 from .live.catalogue_log import CatalogueLog
-from .live.counts import Counts
+from .live.counts import COUNT_ROW, IMPRESSION_ROW, Counts
 from .live.events import Events
+from .live.impressions import impressions_key, stored_impressions
 from .live.item_change import ItemChange
 from .live.records import LiveRecord, live_key, read_pages
 from .releases.registry import Releases
@@ -47,6 +50,8 @@ class UserRecords:
 
     trained: TrainedRecord | None = None
     live: LiveRecord | None = None
+    impressions: bytes = b""
+    """Their latest live IMPRESSION values, if the release counts those."""
 
     @property
     def known(self) -> bool:
@@ -57,6 +62,13 @@ class UserRecords:
     def nbytes(self) -> int:
         trained, live = self.trained, self.live
         return (len(trained.entries) if trained else 0) + (len(live.entries) if live else 0)
+
+
+class Positions(NamedTuple):
+    """Where the logs that a request must not lag behind stood when it was read."""
+
+    catalogue: int
+    impressions: int
 
 
 class Store:
@@ -75,7 +87,9 @@ class Store:
         self.releases = Releases(self._backend, self._override_changes)
         self.events = Events(self._backend)
         self.catalogue = CatalogueLog(self._backend)
-        self.counts = Counts(self._backend, self.releases.cutoffs)
+        cutoffs, trending = self.releases.cutoffs, partial(old_formats.trending, self._backend)
+        self.counts = Counts(self._backend, "counts", COUNT_ROW, cutoffs, trending)
+        self.impressions = Counts(self._backend, "impressions", IMPRESSION_ROW, cutoffs)
         self.now = self._backend.now
 
     def __enter__(self) -> Self:
@@ -87,8 +101,8 @@ class Store:
     def close(self) -> None:
         self._backend.close()
 
-    def read(self, release: Release, users: Sequence[str]) -> tuple[int, list[UserRecords]]:
-        """The catalogue's version and each user's records, with their whole live history.
+    def read(self, release: Release, users: Sequence[str]) -> tuple[Positions, list[UserRecords]]:
+        """The logs' positions, and each user's records with their whole live history.
 
         It takes one round trip, and another if a user is unknown or has a long live history.
         """
@@ -96,11 +110,17 @@ class Store:
         keys = [release.present_key, self.catalogue.version_key]
         for tag in tags:
             keys += (release.user_key(tag), live_key(tag))
+        end = len(keys) - 2
+        if release.manifest.counts_impressions:
+            keys += [self.impressions.position_key, *map(impressions_key, tags)]
         while True:
             present, version, *values = self._backend.get(keys)
             if not present:
                 raise release.damaged()
-            found = list(map(_user_records, values[::2], values[1::2]))
+            found = list(map(_user_records, values[:end:2], values[1:end:2]))
+            position, *shown = values[end:] or [None]
+            for records, value in zip(found, shown, strict=False):
+                records.impressions = stored_impressions(value)
             long = [r.live for r in found if r.live and r.live.first_page < r.live.next_page]
             if not long or read_pages(self._backend, long):
                 break
@@ -111,7 +131,7 @@ class Store:
         ]
         if missing:
             release.confirm_absent(missing)
-        return int(version or 0), found
+        return Positions(int(version or 0), int(position or 0)), found
 
     def is_used(self) -> bool:
         used = self.releases.pointer().releases or self.catalogue.version()
@@ -171,6 +191,7 @@ class Store:
                 self._delete_erased(user, started)
         self.catalogue.compact(only_if_due=True)
         self.counts.compact(only_if_due=True)
+        self.impressions.compact(only_if_due=True)
 
     def _delete_erased(self, user: str, started: float) -> None:
         """The tombstone already hides the user's data. This removes the data itself."""

@@ -54,6 +54,14 @@ def other_bundle(shop, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def ranker_bundle(tmp_path_factory):
+    """It is trained on the first 4,000 visits of `support.impressions`."""
+    from support.impressions import impressions, train_ranker
+
+    return train_ranker(tmp_path_factory.mktemp("ranker"), impressions(4000))
+
+
+@pytest.fixture(scope="session")
 def shared_redis(tmp_path_factory):
     with redis_server(tmp_path_factory.mktemp("redis")) as server:
         yield server

@@ -34,6 +34,8 @@ class Rows:
     """Positions in `Graph.event_types`."""
     quantities: NDArray[np.float32]
     baskets: NDArray[np.uint32]
+    contexts: NDArray[np.int16]
+    """[rows, fields]: the codes of the ranker's fields of context, if it has any."""
 
     @classmethod
     def plain(
@@ -44,10 +46,10 @@ class Rows:
         rated: NDArray[np.bool_],
         times: NDArray[np.float64],
     ) -> "Rows":
-        """Rows with no types, quantities or baskets."""
+        """Rows with no types, quantities, baskets or context."""
         count = len(users)
         rest = np.zeros(count, np.uint8), np.ones(count, np.float32), np.zeros(count, np.uint32)
-        return cls(users, items, clicked, rated, times, *rest)
+        return cls(users, items, clicked, rated, times, *rest, np.zeros((count, 0), np.int16))
 
     @classmethod
     def joined(cls, *parts: "Rows") -> "Rows":
@@ -186,11 +188,12 @@ class Graph:
     def has_impressions(self) -> bool:
         """Whether the rows labelled 0 are what a site showed, and not ratings or a random sample.
 
-        A site shows some items far more often than chance would.
+        Those have a time or a context, or else some items have far more of them than chance gives.
         """
         unclicked = ~self.rows.clicked & ~self.rows.rated
         counts = np.bincount(self.rows.items[unclicked], minlength=self.items)
-        return self.labelled and bool(counts.var() - counts.mean() > 0.25 * counts.mean() ** 2)
+        uneven = bool(counts.var() - counts.mean() > 0.25 * counts.mean() ** 2)
+        return self.labelled and (uneven or self.timed or self.rows.contexts.size > 0)
 
     @property
     def main_metric(self) -> Literal["ndcg@10", "auc"]:

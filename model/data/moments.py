@@ -68,8 +68,8 @@ class Moments:
         return cls(moments, Rows.joined(later, strangers), users)
 
     def of_users(self, rows: Rows) -> Rows:
-        """Some personal rows, with their users back in place of the moments."""
-        return replace(rows, users=self.users[rows.users])
+        """Some of the rows, with their users back in place of the moments."""
+        return replace(rows, users=np.where(rows.users < 0, -1, self.users[rows.users]))
 
 
 def _follows_in_order(graph: Graph, held: Rows) -> bool:

@@ -45,8 +45,7 @@ class Adaptation:
         rows = rows[rng.permutation(len(rows))[:_MAX_ROWS]]
         targets = held_out.graph.fresh_likes(rows)
         targets = targets[graph.outcomes[0][targets.items] > 0][:_MAX_TARGETS]
-        has_labels = not graph.timed and graph.labelled and rows.has_negatives
-        if len(targets) and (has_labels or graph.has_impressions):
+        if len(targets) and (graph.has_impressions or (graph.labelled and rows.has_negatives)):
             if graph.timed:
                 bias.choose_half_life(graph, held_out.rows[held_out.rows.clicked])
             self._fit_to_labels(rows, self._ranking_loss(targets, held_out.graph.likes, rng))

@@ -65,7 +65,7 @@ class SequenceHead(KniHead):
         degree: Tensor,
     ) -> UserEncoding:
         weights = self.padded_weights(mask, places, ages, types)
-        sums = weights @ neighbours[..., : self._dim].float()
+        sums = (weights @ neighbours.float())[..., : self._dim]
         query = self.query(sums, weights.sum(dim=2), degree)
         return UserEncoding(query, weights.sum(dim=1), *self.calibration(degree))
 

@@ -7,9 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from ...common.errors import InputError
-from ...common.event_types import is_purchase, type_key
+from ...common.event_types import model_type
 from ..base import ModelSettings
 from ..data.graph import Graph
+
+_MIN_GOAL_EVENTS = 100
 
 
 class KniSettings(ModelSettings):
@@ -52,12 +54,16 @@ class KniSettings(ModelSettings):
     def goal_type(self, graph: Graph) -> int | None:
         if self.goal is None:
             return None
-        keys, goal = list(map(type_key, graph.event_types)), type_key(self.goal)
+        keys, goal = list(map(model_type, graph.event_types)), model_type(self.goal)
         if goal and goal in keys:
+            found = np.count_nonzero(graph.rows.clicked & (graph.rows.types == keys.index(goal)))
+            if found < min(_MIN_GOAL_EVENTS, len(graph.rows) / 100):
+                raise InputError(
+                    f"only {found} events are of the type {self.goal!r}, which is too few to aim "
+                    "at; give the other files a column of types too",
+                    field="goal",
+                )
             return keys.index(goal)
-        # Shops have many words for a purchase, and any of them names the log's only such type.
-        if is_purchase(goal) and len(purchases := list(filter(is_purchase, keys))) == 1:
-            return keys.index(purchases[0])
         known = ", ".join(repr(name) for name in graph.event_types if name)
         fix = f"choose from {known}" if known else "name the column of types with --event-column"
         raise InputError(
@@ -91,10 +97,12 @@ class KniSettings(ModelSettings):
         basket_size = events / steps if graph.has_baskets else 1
         batch = int(np.clip(events / 150, 256, 1024 * math.sqrt(basket_size)))
         # A small log needs more passes to reach a useful number of updates.
-        epochs = 2 if steps > 2e6 else 3 if steps > 5e5 else np.clip(300 * batch // events, 4, 12)
+        epochs = 2 if steps > 2e6 else 3 if steps > 5e5 else np.clip(400 * batch // events, 4, 40)
         return {
             "repeats": bool(graph.returning(self.goal_type(graph)).any()),
             "epochs": int(epochs),
+            # The run follows a schedule, which the noise of a few held-out rows must not cut short.
+            "tolerance": min(0.03 + 15 / math.sqrt(events), 0.5),
             "batch_likes": batch,
             "negatives": 1024,
             "max_neighbours": 64 if basket_size < 2 else 128,

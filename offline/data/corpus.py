@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.entries import cancelled, purchase_types
+from ...common.context import ContextField, time_fields
+from ...common.entries import OTHER_TYPE, cancelled, merged_quantities, purchase_types
 from ...common.errors import InputError
-from ...common.event_types import type_key
+from ...common.event_types import PURCHASE, model_type
 from ...model.data.graph import Graph, Rows
 from ...model.data.ragged import Ragged, pair_keys
 from ...store.bundle.items import Attribute, Listing, Origin
 from ..read import Dataset
-from ..read.parsed import Friendships, Interactions, ItemTable, numbered
+from ..read.parsed import Column, Friendships, Interactions, ItemTable, UserTable, numbered
+from .context import coded, context_fields
 from .future_times import corrected_times
 from .knowledge import build_knowledge
 from .words import title_words
-
-_MAX_EVENT_TYPES = 255
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,10 @@ class Corpus:
     event_labels: dict[str, bool | None]
     erased_at: dict[str, float]
     ends: dict[str, float]
+    context: list[ContextField] | None
+    """The fields that a ranker would know, or None if the log gives it nothing to work with."""
+    user_codes: NDArray[np.int16]
+    """[users, fields], for those of the fields that come from the users' attributes."""
 
 
 def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:
@@ -51,7 +55,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
     `valid` holds any validation rows. Entities beyond `reach` hops are dropped, and no row of the
     graph is later than the Unix time `now`.
     """
-    log = dataset.interactions
+    log, valid = _orders_as_purchases(dataset.interactions), valid and _orders_as_purchases(valid)
     if not log.positive.any():
         raise InputError(
             "no row is a click or a high enough rating, so there is nothing to learn from; "
@@ -59,7 +63,7 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
         )
     titles = dataset.catalogue.titles if dataset.catalogue else {}
     hidden = dataset.catalogue.hidden if dataset.catalogue else frozenset[str]()
-    users = log.user.values
+    users = sorted({*log.user.values, *dataset.users.ids}) if dataset.users else log.user.values
     logged = {*log.item.values, *(valid.item.values if valid else ())}
     items = sorted({*logged, *titles})
     if len(items) < 2:
@@ -67,9 +71,19 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
     user_numbers, item_numbers = numbered(users), numbered(items)
     knowledge = build_knowledge(item_numbers, dataset.triples, dataset.catalogue, reach)
     types = _event_types(log)
-    all_rows = _rows(
-        replace(log, time=corrected_times(log, now)), user_numbers, item_numbers, types
-    )
+    corrected = replace(log, time=corrected_times(log, now))
+    all_rows = _rows(corrected, user_numbers, item_numbers, types)
+    valid_rows = valid and _rows(valid, user_numbers, item_numbers, types)
+
+    attributes = dataset.users.attributes if dataset.users else {}
+    fields, user_codes = None, np.zeros((len(users), 0), np.int16)
+    if log.context or attributes or (~log.positive & ~log.rated & (log.quantity >= 0)).any():
+        fields = context_fields(log.context, attributes, all_rows.times)
+        if dataset.users:
+            user_codes = _user_codes(fields, dataset.users, user_numbers)
+        all_rows = _with_contexts(all_rows, log, fields, user_codes)
+        if valid and valid_rows:
+            valid_rows = _with_contexts(valid_rows, valid, fields, user_codes)
     rows = _without_returns(all_rows, types)
     if not rows.clicked.any():
         raise InputError("every purchase was returned, so there is nothing to learn from")
@@ -89,12 +103,13 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
         graph=graph,
         rows=all_rows,
         logged_times=log.time,
-        validation=valid
-        and _without_returns(_rows(valid, user_numbers, item_numbers, types), types),
+        validation=valid_rows and _without_returns(valid_rows, types),
         positive_rating=log.positive_rating,
         event_labels=log.event_labels,
         erased_at=log.erased_at,
         ends=log.ends,
+        context=fields if log.context or attributes or graph.has_impressions else None,
+        user_codes=user_codes,
     )
 
 
@@ -116,11 +131,22 @@ def _listing(
     return Listing(np.array(origins, np.int8), columns, renamed, attributes)
 
 
+def _orders_as_purchases(log: Interactions) -> Interactions:
+    """A row with a basket and no type is a line of an order."""
+    if "" not in log.event.values or not log.basket.any():
+        return log
+    names = [*log.event.values, PURCHASE]
+    ordered = (log.event.codes == names.index("")) & (log.basket != 0)
+    return replace(log, event=Column(names, np.where(ordered, len(names) - 1, log.event.codes)))
+
+
 def _event_types(log: Interactions) -> tuple[str, ...]:
     """The types of the clicks and ratings, the commonest first. Rows with none come before all."""
     counts = np.bincount(log.event.codes[log.positive | log.rated], minlength=len(log.event.values))
-    names = [log.event.values[n] for n in np.argsort(-counts, kind="stable") if counts[n]]
-    return tuple(sorted(names, key=bool)[:_MAX_EVENT_TYPES])
+    names: dict[str, str] = {}
+    for n in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+        names.setdefault(model_type(log.event.values[n]), log.event.values[n])
+    return tuple(sorted(names.values(), key=bool)[:OTHER_TYPE])
 
 
 def _without_returns(rows: Rows, types: tuple[str, ...]) -> Rows:
@@ -142,10 +168,34 @@ def _rows(
     # Rows without a time get the earliest time, because they are taken to be older history.
     known = log.time[~np.isnan(log.time)]
     times = np.nan_to_num(log.time, nan=known.min() if len(known) else 0.0).clip(min=0)
-    numbers = numbered(map(type_key, types))
-    kinds = np.array([numbers.get(type_key(name), 0) for name in log.event.values], np.uint8)
+    numbers = numbered(map(model_type, types))
+    kinds = np.array([numbers.get(model_type(name), 0) for name in log.event.values], np.uint8)
     ids, feedback = (log.user.among(users), log.item.among(items)), (log.positive, log.rated)
-    return Rows(*ids, *feedback, times, kinds[log.event.codes], log.quantity, log.basket)
+    details = kinds[log.event.codes], log.quantity, log.basket
+    rows = Rows(*ids, *feedback, times, *details, np.zeros((len(times), 0), np.int16))
+    if types == ("",) and (log.quantity == 1).all():
+        return rows
+    entries = rows.entries(np.arange(len(rows)))
+    return replace(rows, quantities=merged_quantities(rows.users, entries, log.exported))
+
+
+def _user_codes(
+    fields: list[ContextField], table: UserTable, users: Mapping[str, int]
+) -> NDArray[np.int16]:
+    fields = [field for field in fields if field.source == "user"]
+    codes = np.zeros((len(users), len(fields)), np.int16)
+    codes[[users[user] for user in table.ids]] = coded(fields, table.attributes, len(table.ids))
+    return codes
+
+
+def _with_contexts(
+    rows: Rows, log: Interactions, fields: list[ContextField], user_codes: NDArray[np.int16]
+) -> Rows:
+    given = [field for field in fields if field.source != "user"]
+    codes = coded(given, time_fields(rows.times) | log.context, len(rows))
+    return replace(
+        rows, contexts=np.hstack([codes, user_codes[rows.users] * (rows.users >= 0)[:, None]])
+    )
 
 
 def _friends(social: Friendships, users: Mapping[str, int]) -> Ragged:

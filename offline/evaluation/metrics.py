@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 from sklearn.metrics import log_loss, roc_auc_score
 
 _CALIBRATION_BINS = 10
@@ -60,3 +61,17 @@ def ranking_metrics(
             f"coverage@{k}": len(np.unique(top[top >= 0])) / catalogue_size,
         }
     return metrics
+
+
+def grouped_auc(
+    groups: NDArray[np.integer], scores: NDArray[np.floating], clicked: NDArray[np.bool_]
+) -> float | None:
+    """The mean AUC of the groups that have both labels, such as users, or None if none has."""
+    _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    # Ranking by group and then by score gives every group's rank sum at once.
+    ranks = rankdata(groups << 32 | rankdata(scores, "dense").astype(np.int64))
+    ranks -= (sizes.cumsum() - sizes)[groups]
+    clicks, sums = np.bincount(groups, clicked), np.bincount(groups, ranks * clicked)
+    pairs = clicks * (sizes - clicks)
+    wins = sums - clicks * (clicks + 1) / 2
+    return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None

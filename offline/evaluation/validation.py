@@ -1,7 +1,8 @@
 """Evaluates and calibrates a model on the held-out rows."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.special
 import torch
 from numpy.typing import NDArray
 
+from ...common.head_inputs import RERANK_DEPTH
 from ...model.base import AnyModel, Trend
 from ...model.calibration import Calibration
 from ...model.data.graph import Graph, Rows
@@ -54,8 +56,8 @@ class Validation:
         self.sampled_negatives = not held_out.has_negatives
         if self.sampled_negatives:
             held_out = histories.with_negatives(held_out, rng)
-        self._all_rows = held_out[rng.permutation(len(held_out))[:_MAX_SCORED_ROWS]]
-        self.rows = histories.personal(self._all_rows)
+        self.all_rows = held_out[rng.permutation(len(held_out))[:_MAX_SCORED_ROWS]]
+        self.rows = histories.personal(self.all_rows)
         """The rows whose click probability is evaluated."""
 
         self._has_repeats = bool(graph.returning(goal).any())
@@ -66,6 +68,8 @@ class Validation:
         self.users = rng.permutation(np.flatnonzero(self._targets.lengths))[:limit]
         """The users whose lists are evaluated."""
         self.wanted = self._targets.lengths[self.users]
+        users, firsts = np.unique(liked.users, return_index=True)
+        self._visits = liked[firsts[users.searchsorted(self.users)]]
 
     def predictor(self, model: AnyModel) -> Predictor:
         return Predictor(model, self.graph, self.moments)
@@ -101,6 +105,17 @@ class Validation:
     def evaluate(self, predictor: Predictor) -> EvalResult:
         logits = predictor.logits(self.rows.users, self.rows.items)
         return self._result(predictor.top(self.users, DEPTH), logits)
+
+    def evaluate_ranked(
+        self, predictor: Predictor, rank: Callable[[Rows], NDArray[np.floating]]
+    ) -> EvalResult:
+        """With a ranker that gives the logits of rows. A list has the context of its first like."""
+        with torch.no_grad():
+            lists = predictor.top(self.users, RERANK_DEPTH)
+        pairs = self._visits[np.arange(len(lists)).repeat(lists.shape[1])]
+        logits = rank(replace(pairs, items=lists.clip(min=0).ravel().astype(np.int32)))
+        order = np.lexsort((-logits.reshape(lists.shape), lists < 0))
+        return self._result(np.take_along_axis(lists, order, axis=1)[:, :DEPTH], rank(self.rows))
 
     def baselines(self) -> dict[str, EvalResult]:
         results = {"popularity": self.evaluate_popularity()}
@@ -141,7 +156,7 @@ class Validation:
 
     def calibrate_popularity(self, popularity: NDArray[np.floating]) -> tuple[float, float]:
         """Fit the scale and offset that turn popularity, [items], into a click logit."""
-        rows, calibration = self._all_rows, Calibration()
+        rows, calibration = self.all_rows, Calibration()
         calibration.fit(popularity[rows.items], np.ones(len(rows), int), rows.clicked)
         scale, offset = calibration(torch.ones(1))
         return float(scale), float(offset)

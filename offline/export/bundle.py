@@ -1,6 +1,7 @@
 """Turns a trained model into the parts of a bundle."""
 
 import itertools
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from ...model.predictor import Predictor
 from ...store.bundle.fixed_point import FixedPoint
 from ...store.bundle.folder import Bundle
 from ...store.bundle.items import ItemSide
-from ...store.bundle.manifest import Head, Manifest, ServingConfig
+from ...store.bundle.manifest import Head, Manifest, ScoreMeaning, ServingConfig
 from ...store.bundle.users import TRAINED_ENTRY, UserSide
 from ...store.formats import id_hashes
 from ..data.corpus import Corpus
@@ -25,6 +26,7 @@ from ..training.checkpoint import discard_checkpoint
 from ..training.train import Trained
 from .ann import index_for
 from .onnx import export_head, require_finite
+from .ranker import ranker_parts
 
 _CHECKED_USERS = 32
 
@@ -35,7 +37,9 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
     graph, model = corpus.graph, trained.model
     predictor = Predictor(model, graph)
     index, indexing = index_for(predictor) or (None, None)
-    users = _user_side(corpus, predictor)
+    items = _item_side(corpus, predictor, index)
+    ranker = ranker_parts(corpus, trained.ranker, items.id_hashes)
+    users = replace(_user_side(corpus, predictor), **ranker.user_side)
     manifest = Manifest(
         created=datetime.now(UTC),
         model=trained.config.model,
@@ -54,19 +58,31 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         serving=_serving(corpus, predictor, users, trained.popular),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),
+        ranker=ranker.config,
+        score_meaning=_score_meaning(trained),
         explanation=model.explanation,
         index=indexing,
     )
     bundle = Bundle.write(
         out,
         manifest,
-        _item_side(corpus, predictor, index),
+        replace(items, **ranker.item_side),
         users,
         _finite_array("node embeddings", predictor.tables.nodes),
         extras={REPORT: render_report(manifest, trained, predictor)},
     )
     discard_checkpoint(out)
     return bundle
+
+
+def _score_meaning(trained: Trained) -> ScoreMeaning:
+    """It follows the rows that the scores were calibrated on."""
+    rows = trained.validation.all_rows
+    if trained.ranker and trained.ranker.impressions:
+        return "click"
+    if trained.validation.sampled_negatives:
+        return "relative"
+    return "rating" if rows.rated[~rows.clicked].mean() > 0.5 else "click"
 
 
 def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None) -> ItemSide:

@@ -1,7 +1,7 @@
 """Reads all the files of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ...common.errors import InputError
 from . import summary
@@ -77,12 +77,6 @@ def read_interactions(
     options: ReadOptions = _DEFAULTS,
     erased_at: Mapping[str, float] | None = None,
 ) -> Interactions:
-    """Reads interactions alone.
-
-    For files that accompany a log, as validation rows do, pass that log's `erased_at`. It adds to
-    the erasures that the files carry, and the files may then lack fields of the log's context.
-    """
-    if erased_at is not None:
-        options = replace(options, context_optional=True)
+    """Reads interactions alone. `erased_at` adds erasures to those that the files carry."""
     with open_workspace(options) as space:
         return load_interactions(space, files, erased_at or {})

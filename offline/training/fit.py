@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Generator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +17,8 @@ from ..progress import Progress
 from .checkpoint import Checkpoint
 from .distributed import DistributedContext
 
+_SINGLE_THREAD_ROWS = 100_000
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -27,6 +31,17 @@ class Curve:
 
 class OutOfTimeError(Exception):
     """Training was given up at its deadline."""
+
+
+@contextmanager
+def threads_for(rows: int) -> Generator[None]:
+    """A small log's steps are too short to share, and on a busy machine threads slow them badly."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if rows > _SINGLE_THREAD_ROWS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def fit(
@@ -52,7 +67,8 @@ def fit(
         progress.say(f"Resuming after epoch {len(state['losses'])}.")
     losses, metrics, best_weights = state["losses"], state["metrics"], state["best_weights"]
 
-    with progress.epochs("Epoch" if validation else "Refit epoch", epochs, len(losses)) as report:
+    label, rows = "Epoch" if validation else "Refit epoch", len(model.graph.rows)
+    with threads_for(rows), progress.epochs(label, epochs, len(losses)) as report:
         best = _best(metrics, settings.tolerance)
         while len(losses) < epochs and len(losses) - best <= settings.patience:
             if context.broadcast(time.monotonic() > deadline):

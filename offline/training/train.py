@@ -16,11 +16,13 @@ from ...model.registry import MODELS
 from ..data.corpus import Corpus
 from ..data.holdout import split
 from ..evaluation.metrics import ndcg
+from ..evaluation.summary import WITHOUT_RANKER
 from ..evaluation.validation import EvalResult, Validation
 from ..progress import Progress
 from .checkpoint import Checkpoint, fingerprint
 from .distributed import DistributedContext
-from .fit import Curve, fit
+from .fit import Curve, fit, threads_for
+from .ranker import TrainedRanker, train_ranker
 
 _NEGLIGIBLE_SHARE = 0.02
 
@@ -57,6 +59,7 @@ class Trained:
     """These are for the model before its refit, and for each baseline."""
     popular: tuple[float, float]
     """The scale and offset that calibrate the scores of users with no likes."""
+    ranker: TrainedRanker | None = None
 
     @property
     def metric(self) -> float | None:
@@ -72,7 +75,9 @@ def train(
     out: Path | None = None,
 ) -> Trained:
     """Train the model to export. Given the bundle's path, `out`, a run can be resumed."""
-    return refit(corpus, train_on_split(corpus, config, context, progress, out), context, progress)
+    return complete(
+        corpus, train_on_split(corpus, config, context, progress, out), context, progress
+    )
 
 
 def train_on_split(
@@ -101,6 +106,21 @@ def _noise(first: Trained, second: Trained) -> float:
         return 0.0
     ndcgs = (ndcg(trained.results["model"].hits, wanted, 10) for trained in (first, second))
     return float(np.subtract(*ndcgs).std() / math.sqrt(len(wanted)))
+
+
+def complete(
+    corpus: Corpus, trained: Trained, context: DistributedContext, progress: Progress
+) -> Trained:
+    """Refit the model that validation chose, and give it a ranker if the log has use for one."""
+    refitted, model = refit(corpus, trained, context, progress), trained.model
+    if corpus.context is None or not model.settings.ranker or not context.is_main:
+        return refitted
+    progress.say("Training the ranker.")
+    with threads_for(len(corpus.graph.rows)):
+        ranker, result = train_ranker(corpus, model, trained.validation, trained.popular)
+    alone, *_ = trained.results.values()
+    results = {"model": result, WITHOUT_RANKER: alone} | trained.results
+    return replace(refitted, ranker=ranker, results=results | {"model": result})
 
 
 def refit(
@@ -142,7 +162,8 @@ def _train(
     validation = Validation(graph, held_out, seed, two_stages=model.reranker is not None, goal=goal)
     checkpoint = Checkpoint(out, model, corpus) if out and context.is_main else None
     curve = fit(model, model.settings.epochs, validation, context, progress, checkpoint, deadline)
-    model.adapt(validation.moments)
+    with threads_for(len(graph.rows)):
+        model.adapt(validation.moments)
     with torch.no_grad():
         predictor = validation.predictor(model)
         validation.calibrate(predictor)

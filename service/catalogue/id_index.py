@@ -32,6 +32,12 @@ class IdIndex:
         grown.added = np.concatenate([self.added, hashes])
         return grown
 
+    def hashes(self, positions: NDArray[np.integer]) -> NDArray[np.uint64]:
+        hashes = self._trained.take(positions, mode="clip")
+        if len(added := (positions >= len(self._trained)).nonzero()[0]):
+            hashes[added] = self.added[positions[added] - len(self._trained)]
+        return hashes
+
     def positions(self, hashes: NDArray[np.uint64]) -> NDArray[np.int32]:
         """The position of each hash, or -1 if it is unknown."""
         positions = self._guesses.take((hashes >> self._shift).view(np.int64))

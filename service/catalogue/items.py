@@ -70,7 +70,10 @@ class Catalogue:
 
     def visible_positions(self, items: Iterable[str]) -> NDArray[np.int32]:
         """The position of each id, or -1 if it is unknown or hidden."""
-        positions = self.id_index.positions(id_hashes(items))
+        return self.visible_positions_of_hashes(id_hashes(items))
+
+    def visible_positions_of_hashes(self, hashes: NDArray[np.uint64]) -> NDArray[np.int32]:
+        positions = self.id_index.positions(hashes)
         return np.where(self.visible[positions], positions, np.int32(-1))
 
     def require(self, item: str) -> int:

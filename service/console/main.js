@@ -52,6 +52,7 @@ addEventListener("hashchange", () => {
 
 connect((serving, changed) => {
   showReleases(serving);
+  workspace.releases = [serving.live, serving.canary].filter(Boolean);
   if (!changed) return;
   workspace.controls.suggest(serving.live.attributes);
   workspace.open(person);

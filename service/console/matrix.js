@@ -1,6 +1,6 @@
 // Cuts a matrix {rows, columns, cells} down to a readable size without changing its total.
 
-export const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 
 /** The heaviest rows and columns, in order. The others fold into one of the kind "rest". */
 export function condense(matrix, maxRows, maxColumns) {

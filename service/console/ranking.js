@@ -3,8 +3,16 @@
 import { button, clipped, emptyState, html } from "./dom.js";
 import { nameOf, percent } from "./format.js";
 
+const MEANINGS = {
+  click: "A score is the probability of a click when the item is shown.",
+  rating: "A score is the probability that a rating of the item would be high.",
+  relative:
+    "A score is not a click rate, since the log had no impressions. " +
+    "At 50% an item is as likely as a random one, and at 90% nine times as likely.",
+};
+
 /** `before` holds the ids of the list that this one replaces, or is null. */
-export function rankingList(items, { before, filtered, stored, onLike, onWhy }) {
+export function rankingList(items, { before, filtered, stored, meaning, onLike, onWhy }) {
   if (!items.length) {
     const advice = filtered ? "No unseen item passes these filters." : "Every item has been seen.";
     return emptyState("Nothing to recommend", advice);
@@ -43,7 +51,7 @@ export function rankingList(items, { before, filtered, stored, onLike, onWhy }) 
   });
   return [
     html("ol", { class: "ranked", "aria-label": "Recommendations" }, rows),
-    html("p", { class: "footnote" }, "A score is the calibrated probability of a click."),
+    html("p", { class: "footnote" }, MEANINGS[meaning]),
   ];
 }
 

@@ -3,7 +3,6 @@
 import { clipped, emptyState, html } from "./dom.js";
 import { nameOf, percent, signed } from "./format.js";
 import { heatMap } from "./heatmap.js";
-import { sum } from "./matrix.js";
 import { pathGraph } from "./paths.js";
 
 export function explanationView(explanation) {
@@ -36,14 +35,17 @@ function interactions(explanation) {
   return [html("h3", {}, "Interaction matrix"), heatMap(explanation)];
 }
 
-function arithmetic({ contributions, bias, logit, score }) {
+function arithmetic({ parts, logit, score }) {
   const term = (label, value) => html("div", {}, html("dt", {}, label), html("dd", {}, value));
+  const ranked = (label, value) => value !== 0 && term(label, signed(value, 3));
   return html(
     "dl",
     { class: "arithmetic number" },
-    term("All cells", signed(sum(contributions.flat()), 3)),
-    term("Item bias", signed(bias.item, 3)),
-    term("User bias", signed(bias.user, 3)),
+    term("Taste", signed(parts.taste, 3)),
+    term("Popularity", signed(parts.popularity, 3)),
+    ranked("Activity", parts.activity),
+    ranked("Context", parts.context),
+    term("Base", signed(parts.base, 3)),
     term("Logit", signed(logit, 3)),
     term("Score", percent(score)),
   );

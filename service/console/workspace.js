@@ -14,6 +14,8 @@ const LIST_LENGTH = 10;
 
 export class Workspace {
   controls = new Controls(() => this.#loadRanking());
+  /** The summaries of the releases that serve. */
+  releases = [];
   #history = new Panel(byId("history"));
   #ranking = new Panel(byId("recommendations"));
   #why = new Panel(byId("why"));
@@ -61,11 +63,12 @@ export class Workspace {
     const request = { ...this.#person.identity, ...this.controls.values, k: LIST_LENGTH };
     this.#ranking.load(
       () => post("recommend", { requests: [request] }),
-      ({ results: [{ items }] }) =>
+      ({ results: [{ items, release }] }) =>
         rankingList(items, {
           before: this.#ranked,
           filtered: request.filter.length > 0,
           stored: this.#person.stored,
+          meaning: this.releases.find((serving) => serving.release === release)?.score_meaning,
           onLike: (entry) => this.like(entry),
           onWhy: (entry) => this.#choose(entry.item),
         }),

@@ -7,6 +7,7 @@ from .recommend import retrieval_depth
 # Costs are counted in items scored by an inner product.
 _ITEMS_SCANNED_PER_COST = 250
 _COST_OF_RERANKED_PAIR = 100
+_COST_OF_RANKED_PAIR = 3
 _COST_OF_OWN_ITEMS = 200
 
 
@@ -18,6 +19,7 @@ def model_cost(loaded: LoadedRelease, request: Request) -> int:
 
 def _ranking_cost(loaded: LoadedRelease, request: Request) -> int:
     pair_cost = _COST_OF_RERANKED_PAIR if loaded.manifest.reranker else 0
+    pair_cost += _COST_OF_RANKED_PAIR if loaded.manifest.ranker else 0
     if isinstance(request, Score):
         return pair_cost * len(request.items)
     if not isinstance(request, Recommend):
@@ -27,6 +29,6 @@ def _ranking_cost(loaded: LoadedRelease, request: Request) -> int:
     depth = retrieval_depth(loaded, request)
     # Any filter may turn out to be a narrow one, which the index leaves to the exact search.
     if loaded.index and loaded.index.places(depth, 0.0 if request.filter else 1.0) == depth:
-        return 0
+        return pair_cost * depth
     scan = min(len(loaded.catalogue) // _ITEMS_SCANNED_PER_COST, COST_OF_SHARED_SCAN)
     return scan + pair_cost * depth

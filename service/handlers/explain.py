@@ -1,19 +1,24 @@
 """Why an item has its score: the paper's interaction matrix, and the graph paths behind it."""
 
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.context import Context
+from ...common.event_types import CART, PURCHASE, VIEW
 from ..catalogue.items import Catalogue
-from ..replies import Explanation, Neighbour, Reason, SharedFact
+from ..replies import Explanation, Neighbour, Parts, Reason, SharedFact
 from ..requests import Explain
 from ..scoring.attention_paths import attention_paths
 from ..scoring.contributions import UNNAMED, WHOLE_ITEM, Matrix, contributions
 from ..scoring.scorer import Scorer, probability
 
 _REASONS = 5
+_DEEDS = {PURCHASE: "You bought", CART: "You picked out", VIEW: "You viewed"}
 # This matches Freebase and Wikidata ids, numbered entities and URLs, which people cannot read.
 _OPAQUE = re.compile(r"/?[mg][./]\w+|[eQ]\d+|https?://\S+")
 
@@ -21,7 +26,7 @@ _OPAQUE = re.compile(r"/?[mg][./]\w+|[eQ]\d+|https?://\S+")
 def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
     catalogue = scorer.loaded.catalogue
     item = catalogue.require(request.item)
-    matrix = contributions(scorer, row, item)
+    matrix, parts = _with_parts(scorer, row, item, request.context)
 
     facts = _graph_facts(catalogue, item)
     labels: dict[int, Neighbour] = {
@@ -38,8 +43,9 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
     named = [liked >= 0 and bool(catalogue.visible[liked]) for liked in matrix.liked]
     liked, cells = _merge_unnamed(matrix.liked, cells.T, named)
 
-    had = int((scorer.histories.seen(row, None) == item).sum()) if scorer.repeats else 0
-    reasons = _reasons(catalogue, item, facts, Matrix(cells, liked, nodes, 0, 0), had, request.cart)
+    deeds = functools.partial(_deeds, scorer, row, request.cart)
+    merged = Matrix(cells, liked, nodes, 0, 0)
+    reasons = _reasons(catalogue, item, facts, merged, deeds, repeats=bool(scorer.repeats))
     paths = attention_paths(scorer, row, item, labels)
     unnamed: Neighbour = {"kind": "user"}
     if request.hide_history and request.user is not None:
@@ -51,13 +57,14 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
         disclosed = sent | {reason["item"] for reason in reasons}
         paths = [path for path in paths if path["item"] in disclosed]
 
-    logits = scorer.logits(np.array([row]), np.array([item]))
+    logits = scorer.logits(np.array([row]), np.array([item]), ([request.context or {}], 1))
     return {
         "user": request.user,
         **catalogue.describe(item),
         "score": float(probability(logits)[0]),
         "logit": float(logits[0]),
         "source": scorer.source(row),
+        "parts": parts,
         "reasons": reasons,
         "paths": paths,
         "rows": [
@@ -68,6 +75,32 @@ def explain(scorer: Scorer, request: Explain, row: int) -> Explanation:
         "contributions": cells.tolist(),
         "bias": {"item": matrix.item_bias, "user": matrix.user_bias},
         "release": scorer.loaded.release.id,
+    }
+
+
+def _with_parts(
+    scorer: Scorer, row: int, item: int, context: Context | None
+) -> tuple[Matrix, Parts]:
+    """The matrix as it counts in the final logit, and that logit by what each part comes from."""
+    matrix, config = contributions(scorer, row, item), scorer.loaded.manifest.ranker
+    nothing = shown = known = in_context = 0.0
+    if scorer.ranker and config:
+        pair = scorer.ranker_pairs(np.array([row]), np.array([item]), ([context or {}], 1))
+        nothing, shown, known, in_context, logit = scorer.ranker.steps(pair)
+        weight = config.score_weights[scorer.histories.personal[row]]
+        # A ranker with counts of its own has no use for the model's bias.
+        bias = shown - nothing if scorer.loaded.impressions else weight * matrix.item_bias
+        cells = weight * matrix.cells
+        matrix = replace(
+            matrix, cells=cells, item_bias=bias, user_bias=logit - float(cells.sum()) - bias
+        )
+    activity, situation = known - shown, in_context - known
+    return matrix, {
+        "taste": float(matrix.cells.sum()),
+        "popularity": matrix.item_bias,
+        "activity": activity,
+        "context": situation,
+        "base": float(matrix.user_bias - activity - situation),
     }
 
 
@@ -90,20 +123,34 @@ def _graph_facts(catalogue: Catalogue, item: int) -> dict[int, tuple[str, str]]:
     }
 
 
+def _deeds(scorer: Scorer, row: int, cart: Sequence[str], item: int) -> tuple[str, int]:
+    """The weightiest thing that the user did with an item, in words, and how many times."""
+    if scorer.loaded.catalogue.ids[item] in cart:
+        return "Your cart has", 1
+    entries = scorer.histories.entries.take(scorer.histories.span(row))
+    types = entries.types[(entries.items == item) & entries.liked].tolist()
+    names = [scorer.loaded.event_types.names[number] for number in types]
+    name = next((name for name in _DEEDS if name in names), None)
+    return (_DEEDS[name], names.count(name)) if name else ("You liked", len(names))
+
+
 def _reasons(
     catalogue: Catalogue,
     item: int,
     facts: dict[int, tuple[str, str]],
     matrix: Matrix,
-    had: int,
-    cart: Sequence[str],
+    deeds: Callable[[int], tuple[str, int]],
+    *,
+    repeats: bool,
 ) -> list[Reason]:
-    """`had` is how many times the user had the item itself, where that counts towards its score."""
+    """With `repeats`, having had the item itself counts towards its score."""
     totals = matrix.cells.sum(axis=1)
     rows = [
         row
         for row in np.argsort(-totals, kind="stable").tolist()
-        if totals[row] > 0 and matrix.liked[row] != UNNAMED and (had or matrix.liked[row] != item)
+        if totals[row] > 0
+        and matrix.liked[row] != UNNAMED
+        and (repeats or matrix.liked[row] != item)
     ]
     target = _name(catalogue, item)
     reasons: list[Reason] = []
@@ -123,10 +170,10 @@ def _reasons(
             clause = f"shares {_shared_in_words(shared)} with {target}"
         else:
             clause = f"appeals to the same tastes as {target}"
-        opening = "Your cart has" if catalogue.ids[liked] in cart else "You liked"
+        opening, times = deeds(liked)
         text = f"{opening} {_name(catalogue, liked)}, which {clause}."
         if liked == item:
-            text = f"You have chosen {target} {'before' if had == 1 else f'{had} times'}."
+            text = f"{opening} {target} {'before' if times == 1 else f'{times} times'}."
         reasons.append(
             {
                 "text": text,

@@ -1,6 +1,6 @@
 """Top-N lists.
 
-A second stage and diversity reorder the ranking within tiers of RERANK_DEPTH items. The tiers do
+A second stage, a ranker and diversity reorder the ranking within tiers of items. The tiers do
 not depend on the page that is requested, so pages never overlap.
 """
 
@@ -16,7 +16,7 @@ from ...common.head_inputs import RERANK_DEPTH
 from ..release.loaded import LoadedRelease
 from ..replies import ListSource, RankedColumns, RankedList, ScoredItem
 from ..requests import BatchRecommend, Recommend
-from ..scoring.retrieval import NOTHING, Search, retrieve
+from ..scoring.retrieval import NOTHING, Search, retrieve, set_aside
 from ..scoring.scorer import Scorer, probability
 from ..search.top_k import Ranking
 
@@ -84,9 +84,10 @@ def _pages(
         except InputError as error:
             errors[number], search = error, Search(row, 0, (), NOTHING[0])
         searches.append(search)
-    retrieve(scorer, open_ended)
-    if scorer.loaded.manifest.reranker and open_ended:
-        _rerank(scorer, open_ended)
+    if scorer.loaded.rerank_depth and open_ended:
+        _retrieve_and_rerank(scorer, open_ended)
+    else:
+        retrieve(scorer, open_ended)
     pairs = zip(batch, searches, strict=True)
     return [_page(scorer, request, *search.ranking) for (request, _), search in pairs], errors
 
@@ -100,25 +101,25 @@ def _search_for(scorer: Scorer, request: Recommend, row: int, seen_since: float 
     if request.include_seen or request.only_seen:
         excluded = NOTHING[0]
     else:
-        all_seen = request.include_seen is False or not scorer.loaded.manifest.serving.returning
+        all_seen = request.include_seen is False or not scorer.loaded.manifest.serving.in_order
         excluded = scorer.histories.seen(row, seen_since, returning=all_seen)
     if request.exclude or request.cart:
         unwanted = scorer.loaded.catalogue.positions([*request.exclude, *request.cart])
         excluded = np.union1d(excluded, unwanted[unwanted >= 0])
-    return Search(row, retrieval_depth(scorer.loaded, request), filters, excluded)
+    return Search(row, retrieval_depth(scorer.loaded, request), filters, excluded, request.context)
 
 
 def retrieval_depth(loaded: LoadedRelease, request: Recommend) -> int:
     """How many items the first stage must retrieve."""
     depth = request.offset + request.k
-    if request.diversity or loaded.manifest.reranker:
-        return -(-depth // RERANK_DEPTH) * RERANK_DEPTH
-    return depth
+    tier = RERANK_DEPTH if request.diversity else loaded.rerank_depth or 1
+    return -(-depth // tier) * tier
 
 
 def _candidates(scorer: Scorer, request: Recommend, row: int) -> NDArray[np.int32]:
     entries, span = scorer.histories.entries, scorer.histories.span(row)
-    liked = entries.items[span][entries.liked[span]]
+    bought = scorer.loaded.event_types.purchases[entries.types[span]]
+    liked = entries.items[span][entries.liked[span] & bought]
     if request.candidates is None:
         return liked
     listed = scorer.loaded.catalogue.positions(request.candidates)
@@ -128,19 +129,33 @@ def _candidates(scorer: Scorer, request: Recommend, row: int) -> NDArray[np.int3
 def _rank(scorer: Scorer, candidates: NDArray[np.int32], search: Search) -> Ranking:
     items = np.setdiff1d(candidates, search.excluded)
     items = items[(items >= 0) & scorer.loaded.eligible(search.filters).allows(items)]
-    logits = scorer.logits(np.full(len(items), search.row), items)
+    logits = scorer.logits(
+        np.full(len(items), search.row), items, ([search.context or {}], len(items))
+    )
     order = np.argsort(-logits, kind="stable")
     return items[order], logits[order]
 
 
-def _rerank(scorer: Scorer, searches: Sequence[Search]) -> None:
-    found = [search.ranking[0] for search in searches]
+def _retrieve_and_rerank(scorer: Scorer, searches: Sequence[Search]) -> None:
+    """The items that are clicked most readily now join the first tier, however new they are."""
+    loaded, promising = scorer.loaded, NOTHING[0]
+    if loaded.impressions:
+        promising = loaded.catalogue.visible_positions_of_hashes(loaded.impressions.promising)
+        promising = promising[promising >= 0]
+    extras = [set_aside(scorer, search, promising) for search in searches]
+    retrieve(scorer, searches)
+    found = [
+        np.concatenate([promising[kept], search.ranking[0]])
+        for search, kept in zip(searches, extras, strict=True)
+    ]
     counts = [len(items) for items in found]
     rows = np.repeat([search.row for search in searches], counts)
-    all_logits = np.split(scorer.logits(rows, np.concatenate(found)), np.cumsum(counts)[:-1])
-    for search, items, logits in zip(searches, found, all_logits, strict=True):
-        order = np.lexsort((items, -logits, np.arange(len(items)) // RERANK_DEPTH))
-        search.ranking = items[order], logits[order]
+    contexts = [search.context or {} for search in searches], counts
+    logits = np.split(scorer.logits(rows, np.concatenate(found), contexts), np.cumsum(counts)[:-1])
+    for search, items, own in zip(searches, found, logits, strict=True):
+        places = np.arange(len(items)) - (len(items) - len(search.ranking[0]))
+        order = np.lexsort((items, -own, places.clip(min=0) // loaded.rerank_depth))
+        search.ranking = items[order], own[order]
 
 
 def _page(

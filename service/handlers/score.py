@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...common.popularity import popularity
+from ...common.context import Context
+from ...store.formats import id_hashes
 from ..replies import Scores
 from ..requests import Score
 from ..scoring.scorer import Scorer, probability
@@ -15,21 +16,22 @@ def score(scorer: Scorer, batch: Sequence[tuple[Score, list[int]]]) -> list[Scor
     """Answer each request for its users' rows of the scorer."""
     loaded, records = scorer.loaded, scorer.histories.records
     ids = itertools.chain.from_iterable(request.items for request, _ in batch)
-    items = loaded.catalogue.visible_positions(ids)
+    hashes = id_hashes(ids)
+    items = loaded.catalogue.visible_positions_of_hashes(hashes)
     rows = np.empty(len(items), np.intp)
     ends = list(itertools.accumulate(len(request.items) for request, _ in batch))
     spans = list(map(slice, [0, *ends], ends))
     for span, (_, user_rows) in zip(spans, batch, strict=True):
         rows[span] = user_rows
 
-    # An unknown item scores as an item with no clicks would for an unknown user.
-    serving = loaded.manifest.serving
-    least_popular = popularity(0, 1, serving.popularity_floor)
-    prior = serving.popular_scale * least_popular + serving.popular_offset
+    contexts, counts = list[Context](), list[int]()
+    for request, _ in batch if scorer.ranker else ():
+        given = request.contexts or [{}]
+        contexts += given
+        counts += [len(request.items) // len(given)] * len(given)
+    scores = probability(scorer.logits(rows, items, (contexts, counts), hashes))
     known = items >= 0
-    logits = np.full(len(items), prior)
-    logits[known] = scorer.logits(rows[known], items[known])
-    scores, all_known = probability(logits), known.all()
+    all_known = known.all()
 
     replies: list[Scores] = []
     for span, (request, user_rows) in zip(spans, batch, strict=True):

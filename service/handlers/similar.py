@@ -10,7 +10,6 @@ from ...common.iterables import paged
 from ..release.loaded import LoadedRelease
 from ..replies import SimilarItem, SimilarItems
 from ..requests import Similar
-from ..search.exact import MAX_QUERIES
 from ..search.queries import Queries
 from ..search.top_k import Ranking
 
@@ -32,7 +31,7 @@ def similar(loaded: LoadedRelease, batch: Sequence[Similar]) -> list[SimilarItem
         if loaded.cosine_bias()[position] == 0:
             searches.append((request, position, entries))
 
-    for group in paged(searches, MAX_QUERIES):
+    for group in paged(searches, loaded.search.max_queries):
         requests, positions, lists = zip(*group, strict=True)
         nearest = _nearest(loaded, requests, np.array(positions))
         for request, entries, ranking in zip(requests, lists, nearest, strict=True):

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from ..release.calibration import Prediction
 from .watcher import Watcher
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -21,6 +22,15 @@ STORE_SECONDS = Histogram("kni_store_seconds", "Time to read a batch's users.", 
 RECOMMENDATIONS = Counter("kni_recommendations", "Lists returned.", ["release", "source"])
 EVENTS = Counter("kni_events", "Events stored.")
 CLICKS = Counter("kni_clicks", "Likes that echoed a reply's request_id.", ["release"])
+IMPRESSIONS = Counter("kni_impressions", "Events that were scored as they arrived.", ["release"])
+OBSERVED_CLICKS = Counter("kni_observed_clicks", "The clicks among those events.", ["release"])
+PREDICTED_CLICKS = Counter("kni_predicted_clicks", "The sum of their scores.", ["release"])
+
+
+def note_prediction(prediction: Prediction) -> None:
+    IMPRESSIONS.labels(prediction.release).inc(prediction.impressions)
+    OBSERVED_CLICKS.labels(prediction.release).inc(prediction.observed)
+    PREDICTED_CLICKS.labels(prediction.release).inc(prediction.predicted)
 
 
 class _Gauges(Collector):

@@ -11,7 +11,7 @@ from ...common.errors import UnavailableError
 from ...store.live.item_change import ItemChange
 from .. import replies
 from ..release.sync import ReleaseSync
-from ..requests import Describe, Explain, FindItems, History, Similar
+from ..requests import Describe, FindItems, History, Similar
 from . import metrics, schemas
 from .bodies import BoundedRoute
 from .responses import batch_response, json_response
@@ -49,7 +49,7 @@ async def recommend(
     worker: _Worker,
     request: Request,
 ) -> Response:
-    """The best items for a user, without those they have seen. Unknown users get popular ones."""
+    """The best items for a user. Unknown users get popular ones."""
     reply = await worker.recommend(params.to_request(user), request.scope["request_id"])
     return json_response(reply)
 
@@ -66,7 +66,7 @@ async def recommend_many(
 
 @router.post("/score", response_model=replies.Scores, tags=["Recommend"])
 async def score(body: schemas.ScoreRequest, worker: _Worker) -> Response:
-    """The probability of a click for each pair. Unknown ids get a prior, and are listed."""
+    """The score of each pair, in its context. Unknown ids get a prior, and are listed."""
     return json_response(await worker.ask(body.to_request()))
 
 
@@ -87,7 +87,7 @@ async def explain(
     The read key gets the reasons, with the rows of the user's stored history merged into one.
     """
     hide = request.scope.get("read_key", False)
-    return json_response(await worker.ask(Explain(**dict(params), hide_history=hide)))
+    return json_response(await worker.ask(params.to_request(hide_history=hide)))
 
 
 @router.post("/events", response_model=replies.EventsStored, tags=["Change"])
@@ -207,6 +207,8 @@ def _summary(sync: ReleaseSync, percent: float) -> replies.ReleaseSummary:
         "counts": manifest.counts,
         "settings": manifest.settings,
         "metrics": manifest.metrics,
+        "score_meaning": manifest.score_meaning,
+        "context": sorted(manifest.context_fields),
         "attributes": sync.loaded.catalogue.attributes.names(),
         "replies": usage.replies,
         "clicks": usage.clicks,

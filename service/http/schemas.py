@@ -22,7 +22,7 @@ from pydantic_core import core_schema
 from ...common.errors import InputError
 from ...store.live.events import Event
 from ...store.live.item_change import ItemChange
-from ..requests import Recommend, Score
+from ..requests import Explain, Recommend, Score
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ID_LENGTH = 512
@@ -127,6 +127,7 @@ Context = Annotated[
     AfterValidator(_without_nulls),
 ]
 """Validates to text and numbers. Booleans become "true" and "false", and nulls are dropped."""
+_CONTEXT = "Such as the device or the page. `GET /release` lists the fields that it knows."
 _CART = "The items that are being bought now. The list completes the basket."
 _UrlCart = Annotated[list[UrlId], Field(max_length=MAX_CART, description=_CART)]
 _Values = Annotated[
@@ -163,7 +164,7 @@ class _Ranking(_Page):
         "log says that such items come back.",
     )
     only_seen: bool = Field(
-        False, description="Rank only what the user liked before: buy it again."
+        False, description="Buy it again: rank only what the user bought, or else liked."
     )
     diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
 
@@ -182,6 +183,7 @@ class RecommendRequest(_Ranking):
     cart: Ids = Field(default_factory=list[str], max_length=MAX_CART, description=_CART)
     candidates: Ids | None = Field(None, description="Rank only these items.")
     exclude: Ids = Field(default_factory=list[str])
+    context: Context | None = Field(None, description=_CONTEXT)
 
     def to_request(self) -> Recommend:
         return Recommend(**self.__dict__)
@@ -206,11 +208,23 @@ class ExplainParams(_Request):
     user: UrlId | None = Field(None, examples=["u1"])
     history: list[UrlId] = Field(default_factory=list[str], max_length=MAX_LIST)
     cart: _UrlCart = Field(default_factory=list[str])
+    context: list[UrlId] = Field(
+        default_factory=list[str],
+        max_length=MAX_CONTEXT_FIELDS,
+        description="Each is `name:value`.",
+    )
+
+    def to_request(self, *, hide_history: bool) -> Explain:
+        if not all(":" in field for field in self.context):
+            raise InputError("write each field as name:value", field="context")
+        context = {name: value for name, _, value in (c.partition(":") for c in self.context)}
+        return Explain(self.item, self.user, self.history, self.cart, hide_history, context)
 
 
 class Pair(_Request):
     user: Id
     item: Id
+    context: Context | None = Field(None, description="Its fields win over the request's.")
 
 
 class ScoreRequest(_Request):
@@ -227,16 +241,20 @@ class ScoreRequest(_Request):
     user: Id | None = None
     items: Ids | None = None
     pairs: Annotated[list[Pair], Field(max_length=MAX_LIST, fail_fast=True)] | None = None
+    context: Context | None = Field(None, description=_CONTEXT)
 
     def to_request(self) -> Score:
+        contexts = [self.context] if self.context else []
         if self.pairs is not None:
             if self.user is not None or self.items is not None:
                 raise InputError("give either pairs, or user and items", field="pairs")
-            return Score([pair.user for pair in self.pairs], [pair.item for pair in self.pairs])
+            if any(pair.context for pair in self.pairs):
+                contexts = [(self.context or {}) | (pair.context or {}) for pair in self.pairs]
+            return Score([p.user for p in self.pairs], [p.item for p in self.pairs], contexts)
         if self.user is None or self.items is None:
             missing = "user" if self.user is None else "items"
             raise InputError("is required unless pairs is given", field=missing)
-        return Score([self.user], self.items)
+        return Score([self.user], self.items, contexts)
 
 
 class EventIn(_Request):

@@ -31,6 +31,7 @@ class Worker:
             self.store, Runtime(settings.device, threads), cache, settings.seen_days
         )
         self.engine.time_read = metrics.STORE_SECONDS.observe
+        self.engine.note_prediction = metrics.note_prediction
         self.engine.before_slow_work = leave_event_loop
         self.watcher = Watcher(self.engine)
         self._light = Batcher(self._answer, settings.max_queue, inline=True)

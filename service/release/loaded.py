@@ -1,7 +1,7 @@
 """A release in a replica's memory, as it stands at one moment."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ...common.cache import Cache
 from ...common.head_inputs import (
+    RERANK_DEPTH,
     ItemNeighbourhoods,
     NeighbourLists,
     build_inputs,
@@ -20,6 +21,7 @@ from ...store.bundle.items import ItemSide
 from ...store.bundle.manifest import Manifest
 from ...store.live.counts import CountTable
 from ...store.live.item_change import ItemChange
+from ..catalogue.impressions import ItemImpressions
 from ..catalogue.items import Catalogue
 from ..catalogue.popularity import Popularity
 from ..runtime import Runtime
@@ -67,6 +69,11 @@ class LoadedRelease:
         self._reranker = runtime.head(side.reranker) if side.reranker else None
         self._repeat_head = runtime.head(side.repeat_head) if side.repeat_head else None
         self._explainer = runtime.head(side.explainer) if side.explainer else None
+        self._ranker = runtime.head(side.ranker) if side.ranker else None
+        counts = side.impressions
+        self.impressions = (
+            None if counts is None else ItemImpressions(counts, self.manifest, release.id)
+        )
         self.event_types = EventTypes(self.manifest.serving)
         self.catalogue = Catalogue(side, self.manifest.items_as_of)
         self.version = 0
@@ -75,6 +82,12 @@ class LoadedRelease:
         on_gpu = runtime.device == "cuda"
         self.gpu = GpuSearch(runtime, side.vectors) if on_gpu else None
         self.index = None if on_gpu else _open_index(side, self.manifest, runtime)
+        self.rerank_depth = 0
+        """How many items at a time a second stage or a ranker reorders, or 0 with neither."""
+        if side.reranker or side.ranker:
+            self.rerank_depth = (
+                int(self.index.places(RERANK_DEPTH, 1)) if self.index else RERANK_DEPTH
+            )
         self._popularity = self.popularity_from(CountTable().rows)
         # Each cache lasts until something that it depends on changes.
         self._masks, self._by_vectors = Cache(), Cache()
@@ -112,6 +125,15 @@ class LoadedRelease:
         changed._popularity = popularity
         changed.bias, changed._by_bias, changed._by_popularity = changed._biases(), Cache(), Cache()
         return changed
+
+    def with_impressions(self, impressions: ItemImpressions) -> "LoadedRelease":
+        changed = copy.copy(self)
+        changed.impressions = impressions
+        return changed
+
+    def run_ranker(self, inputs: Mapping[str, NDArray[Any]]) -> NDArray[np.float32]:
+        assert self._ranker
+        return self._ranker.run(inputs)["logit"]
 
     def run_head(self, users: UserNeighbourhoods) -> dict[str, NDArray[Any]]:
         """The head's outputs: at least `query` [users, dim], `scale` and `offset` [users]."""

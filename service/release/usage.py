@@ -5,9 +5,8 @@ Trending and click rates may lag by a second, so requests only append to this bu
 
 import threading
 from collections import Counter
-from collections.abc import Iterable
 
-from ...store.live.events import Event
+from ...store.live.events import Added, ImpressionChange
 from ...store.live.pairs import CountChange
 from ...store.store import Store
 
@@ -27,15 +26,22 @@ class UsageBuffer:
         self._replies: Counter[str] = Counter()
         self._clicks: Counter[str] = Counter()
         self._count_changes: list[CountChange] = []
+        self._impressions: list[ImpressionChange] = []
 
     def add_reply(self, release: str) -> None:
         with self._lock:
             self._replies[release] += 1
 
-    def add_events(self, likes: Iterable[Event], count_changes: Iterable[CountChange]) -> None:
+    def add_events(self, added: Added) -> None:
         with self._lock:
-            self._clicks.update(release_of(like.request_id) for like in likes if like.request_id)
-            self._count_changes.extend(count_changes)
+            self._clicks.update(release_of(e.request_id) for e in added.likes if e.request_id)
+            self._count_changes.extend(added.count_changes)
+            self._impressions.extend(added.impressions)
+
+    def flush_impressions(self, store: Store) -> None:
+        with self._lock:
+            impressions, self._impressions = self._impressions, []
+        store.impressions.append(impressions)
 
     def flush(self, store: Store, held: set[str]) -> None:
         """Write the counts, and a heartbeat for each release that is `held` in memory."""
@@ -47,3 +53,4 @@ class UsageBuffer:
         for name in held | replies.keys() | named:
             store.releases[name].add_usage(replies[name], clicks[name], held=name in held)
         store.counts.append(changes)
+        self.flush_impressions(store)

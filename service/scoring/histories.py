@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.entries import Entries, distinct, standing
+from ...common.entries import Entries, distinct, merged_quantities, standing
 from ...common.histories import Histories
 from ...store.bundle.users import entry_bytes, trained_entries
 from ...store.live.records import LIVE_ENTRY, liked_from
@@ -64,16 +65,23 @@ class StoredHistories(Histories):
             since: If given, only entries from this Unix time on count.
             returning: Whether entries after which items come back count.
         """
-        span, entries = self.span(row), self.entries
-        items = entries.items[span]
-        if since is None and returning:
+        span = self.span(row)
+        items = self.entries.items[span]
+        if returning and since is None:
             return items
-        kept = (
-            np.ones(len(items), bool) if since is None else self._dated(self._times[span]) >= since
-        )
-        if not returning:
-            kept &= ~(entries.liked[span] & self._loaded.event_types.returning[entries.types[span]])
-        return items[kept]
+        if not (returning or self._any_final):
+            return items[:0]
+        kept = np.ones(len(items), bool) if returning else self._final[span]
+        return items[kept if since is None else kept & (self._dated(self._times[span]) >= since)]
+
+    @cached_property
+    def _final(self) -> NDArray[np.bool_]:
+        """[entries]: whether the item does not come back after it."""
+        return ~(self.entries.liked & self._loaded.event_types.returning[self.entries.types])
+
+    @cached_property
+    def _any_final(self) -> bool:
+        return bool(self._final.any())
 
     def history_vectors(self, items: NDArray[np.int32]) -> NDArray[Any]:
         return self._loaded.catalogue.history_vectors[items]
@@ -82,7 +90,7 @@ class StoredHistories(Histories):
         width = self._loaded.manifest.serving.user_embedding_width
         blank = np.zeros(width, np.float32).tobytes()
         trained = (self.records[row].trained for row in rows.tolist())
-        joined = b"".join(record.embedding or blank if record else blank for record in trained)
+        joined = b"".join(record.profile[: len(blank)] if record else blank for record in trained)
         return np.frombuffer(joined, np.float32).reshape(len(rows), width)
 
     def _with_live(
@@ -109,6 +117,9 @@ class StoredHistories(Histories):
         order = np.argsort((rows << 43) - (entries.times * 1000).astype(np.int64), kind="stable")
         order = order[entries.items[order] >= 0]
         rows, entries = rows[order], entries.take(order)
+        if (entries.quantities < 0).any():
+            quantities = merged_quantities(rows, entries, order < len(stored))
+            entries = entries._replace(quantities=quantities)
         kept = distinct(rows, entries)
         return (rows, entries) if len(kept) == len(rows) else (rows[kept], entries.take(kept))
 

@@ -19,9 +19,5 @@ class Repeats:
         self.terms: RepeatTerms = loaded.run_repeat_head(own)
         tastes = loaded.catalogue.vectors.products(own.items, projected, own.owners)
         self.raw: NDArray[np.float32] = self.terms.score(tastes) + loaded.bias[1, own.items]
-        self._starts = own.owners.searchsorted(np.arange(len(rows) + 1)).tolist()
-
-    def of(self, row: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """A row's own items, in order, and their raw scores."""
-        span = slice(self._starts[row], self._starts[row + 1])
-        return self.own.items[span], self.raw[span]
+        self.starts = own.owners.searchsorted(np.arange(len(rows) + 1))
+        """[rows + 1], where each row's pairs begin."""

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.context import Context
+from ...common.histories import spans
 from ...common.iterables import paged
-from ..search.exact import MAX_QUERIES
 from ..search.queries import Queries
 from ..search.top_k import Ranking, ScoredPairs
 from .repeats import Repeats
@@ -30,6 +31,7 @@ class Search:
     """How many places are still open."""
     filters: tuple[str, ...]
     excluded: NDArray[Any]
+    context: Context | None = None
     ranking: Ranking = NOTHING
     """The items found so far, and their logits."""
 
@@ -44,28 +46,60 @@ class Search:
 
 def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
     """Fill in the `ranking` of each search."""
-    if not scorer.repeats:
+    if not (scorer.repeats and searches):
         _search(scorer, searches)
         return
-    depths = [search.depth for search in searches]
-    own = [_set_aside(scorer, scorer.repeats, search) for search in searches]
+    depths = np.array([search.depth for search in searches])
+    own = _own_items(scorer, scorer.repeats, searches)
     _search(scorer, searches)
-    for search, depth, ranking in zip(searches, depths, own, strict=True):
-        items, logits = map(np.concatenate, zip(ranking, search.ranking, strict=True))
-        # An item that an index missed comes late, and must stay there whatever the depth.
-        keys = np.concatenate([ranking[1], np.minimum.accumulate(search.ranking[1])])
-        best = np.lexsort((items * (keys == logits), keys != logits, -keys))[:depth]
-        search.ranking = items[best], logits[best]
+    items, logits = map(np.concatenate, zip(*(search.ranking for search in searches), strict=True))
+    counts = np.array([len(search.ranking[0]) for search in searches])
+    found = ScoredPairs(np.arange(len(searches)).repeat(counts), items, logits)
+    for search, ranking in zip(searches, _merged(found, own, counts, depths), strict=True):
+        search.ranking = ranking
 
 
-def _set_aside(scorer: Scorer, repeats: Repeats, search: Search) -> Ranking:
-    """Keep a user's own items out of a search, and return those that it could have listed."""
-    items, raw = repeats.of(search.row)
+def _merged(
+    found: ScoredPairs, own: ScoredPairs, counts: NDArray[np.intp], depths: NDArray[np.intp]
+) -> Iterable[Ranking]:
+    """Merge own items into rankings, of which each row has `counts` pairs in `found`."""
+    places = np.arange(len(found.rows)) - (counts.cumsum() - counts)[found.rows]
+    # An item that an index missed comes late, and must stay there whatever the depth.
+    floors = np.full((len(depths), depths.max()), -np.inf)
+    floors[found.rows, places] = found.scores
+    np.minimum.accumulate(floors, axis=1, out=floors)
+    contends = (own.scores >= floors[np.arange(len(depths)), depths - 1][own.rows]).nonzero()[0]
+    rows, items, logits = ScoredPairs.joined([ScoredPairs._make(a[contends] for a in own), found])
+    keys = np.concatenate([own.scores[contends], floors[found.rows, places]])
+    order = np.lexsort((items * (keys == logits), keys != logits, -keys, rows))
+    rankings = ScoredPairs(rows[order], items[order], logits[order]).rankings(len(depths))
+    return ((i[:depth], s[:depth]) for (i, s), depth in zip(rankings, depths.tolist(), strict=True))
+
+
+def set_aside(scorer: Scorer, search: Search, items: NDArray[np.integer]) -> NDArray[np.bool_]:
+    """Keep some items out of a search, and say which of them it could have listed."""
     allowed = scorer.loaded.eligible(search.filters).allows(items)
     if len(search.excluded):
         allowed &= ~np.isin(items, search.excluded)
     search.excluded = np.concatenate([search.excluded, items])
-    return items[allowed], scorer.calibrated(search.row, raw[allowed])
+    return allowed
+
+
+def _own_items(scorer: Scorer, repeats: Repeats, searches: Sequence[Search]) -> ScoredPairs:
+    """As `set_aside` for each search's own items. Returns the rest, with their logits."""
+    rows = np.array([search.row for search in searches])
+    numbers, places = spans(repeats.starts[rows], np.diff(repeats.starts)[rows])
+    items, ends = repeats.own.items[places], numbers.searchsorted(np.arange(len(rows) + 1)).tolist()
+    allowed = scorer.loaded.catalogue.visible[items]
+    for search, span in zip(searches, map(slice, ends, ends[1:]), strict=False):
+        if search.filters or len(search.excluded):
+            allowed[span] = set_aside(scorer, search, items[span])
+        else:
+            search.excluded = items[span]
+    numbers, raw = numbers[allowed], repeats.raw[places[allowed]]
+    return ScoredPairs(
+        numbers, items[allowed].astype(np.intp), scorer.calibrated(rows[numbers], raw)
+    )
 
 
 def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
@@ -74,12 +108,13 @@ def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
         if not personal[search.row]:
             search.extend(_popular(scorer, search))
     if loaded.gpu or loaded.index:
-        size = loaded.gpu.max_queries if loaded.gpu else MAX_QUERIES
+        size = (loaded.gpu or loaded.search).max_queries
         shortcut = _SearchGroup.on_gpu if loaded.gpu else _SearchGroup.through_index
         personalised = (search for search in searches if personal[search.row])
         for group in _groups(personalised, lambda s: (_depth_class(s), s.filters), size):
             shortcut(_SearchGroup(scorer, group))
-    for group in _groups(searches, lambda s: (_depth_class(s), personal[s.row]), MAX_QUERIES):
+    size = loaded.search.max_queries
+    for group in _groups(searches, lambda s: (_depth_class(s), personal[s.row]), size):
         _SearchGroup(scorer, group).exact()
 
 

@@ -1,15 +1,22 @@
 """Runs the head for a batch of users and scores items for them, on every route."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.context import Context
+from ...common.popularity import popularity
 from ..release.loaded import LoadedRelease
 from ..replies import ListSource
 from .histories import StoredHistories
+from .ranker import Pairs, Ranker
 from .repeats import Repeats
 from .reranker import rerank
+
+Contexts = tuple[Sequence[Context], Sequence[int] | int]
+"""Some contexts, and how many pairs in a row have each."""
 
 _SLOTS_PER_RUN = 2048
 # Beyond this logit, a probability would round to 0 or 1.
@@ -24,8 +31,8 @@ class Scorer:
     """logit = scale * (query · item vector + item bias) + offset.
 
     The head gives `queries` [users, dim], `scales` and `offsets` [users]. For a user with no likes
-    the query is zero and the bias is popularity. A repeat head rescores a user's own items.
-    In the methods, `rows` and `items` are [pairs].
+    the query is zero and the bias is popularity. A repeat head rescores a user's own items,
+    and a ranker has the last word. In the methods, `rows` and `items` are [pairs].
     """
 
     def __init__(self, loaded: LoadedRelease, histories: StoredHistories) -> None:
@@ -50,10 +57,56 @@ class Scorer:
         has_head = self.loaded.side.repeat_head is not None
         return Repeats(self.loaded, self.histories, self.projected) if has_head else None
 
+    @cached_property
+    def ranker(self) -> Ranker | None:
+        return Ranker(self.loaded, self.histories.records) if self.loaded.side.ranker else None
+
     def source(self, row: int) -> ListSource:
         return "personal" if self.histories.personal[row] else "popular"
 
-    def logits(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
+    def logits(
+        self,
+        rows: NDArray[np.intp],
+        items: NDArray[np.integer],
+        contexts: Contexts = ((), 0),
+        hashes: NDArray[np.uint64] | None = None,
+    ) -> NDArray[np.float64]:
+        """The final logit for each pair. An item may be -1 if `hashes` has those of the ids."""
+        if self.ranker:
+            return self.ranker.logits(self.ranker_pairs(rows, items, contexts, hashes))
+        return self._or_prior(rows, items)
+
+    def ranker_pairs(
+        self,
+        rows: NDArray[np.intp],
+        items: NDArray[np.integer],
+        contexts: Contexts,
+        hashes: NDArray[np.uint64] | None = None,
+    ) -> Pairs:
+        assert self.ranker
+        loaded, scores, (given, counts) = self.loaded, self._or_prior(rows, items), contexts
+        personal = self._personal[rows]
+        if loaded.impressions:
+            if not loaded.side.reranker:
+                scores -= self.calibrated(rows, loaded.bias[1, items])
+            scores *= personal & (items >= 0)
+        codes = self.ranker.codes(given or [{}]).repeat(counts if given else len(rows), axis=0)
+        hashes = loaded.catalogue.id_index.hashes(items) if hashes is None else hashes
+        return Pairs(rows, items, hashes, codes, scores, personal)
+
+    def _or_prior(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
+        """An unknown item scores as an item with no clicks would for an unknown user."""
+        if (known := items >= 0).all():
+            return self.model_logits(rows, items)
+        serving = self.loaded.manifest.serving
+        least_popular = popularity(0, 1, serving.popularity_floor)
+        logits = np.full(len(items), serving.popular_scale * least_popular + serving.popular_offset)
+        logits[known] = self.model_logits(rows[known], items[known])
+        return logits
+
+    def model_logits(
+        self, rows: NDArray[np.intp], items: NDArray[np.integer]
+    ) -> NDArray[np.float64]:
         """The model's logit for each pair of a row and an item, through both stages."""
         raw = self.raw(rows, items)
         if self.repeats:
@@ -70,9 +123,7 @@ class Scorer:
         products = self.loaded.catalogue.vectors.products(items, self.projected, rows)
         return products + self.loaded.bias[self._personal[rows], items]
 
-    def calibrated(
-        self, rows: NDArray[np.intp] | int, raw: NDArray[np.float32]
-    ) -> NDArray[np.float64]:
+    def calibrated(self, rows: NDArray[np.intp], raw: NDArray[np.float32]) -> NDArray[np.float64]:
         return self.scales[rows] * raw.astype(np.float64) + self.offsets[rows]
 
     def popular_logits(self, items: NDArray[np.integer]) -> NDArray[np.float64]:

@@ -14,8 +14,7 @@ from .prefilter import Prefilter
 from .queries import Pairs, Queries
 from .top_k import ScoredPairs
 
-MAX_QUERIES = 64
-"""The most queries in one search. It keeps a prefilter's matrix of scores in the CPU cache."""
+_SMALL_CATALOGUE = 100_000
 _ITEMS_PER_PREFILTER = 1 << 14
 # A change to an added item rebuilds its prefilter, so theirs are smaller.
 _ADDED_PER_PREFILTER = 1 << 13
@@ -28,6 +27,8 @@ ExactScores = Callable[[NDArray[np.intp], NDArray[np.intp]], NDArray[np.float32]
 class ExactSearch:
     def __init__(self, codes: NDArray[np.int16], threads: int) -> None:
         self._threads, self._trained_size = threads, len(codes)
+        self.max_queries = 32 if len(codes) <= _SMALL_CATALOGUE else 64
+        """Few queries keep their scores in the CPU cache, and many share a pass over the items."""
         self._trained = [
             Prefilter(part.start, codes[part]) for part in _parts(len(codes), _ITEMS_PER_PREFILTER)
         ]

@@ -40,7 +40,11 @@ def widened_entries(stored: bytes, entry: np.dtype[Any]) -> NDArray[Any]:
 
 
 def completed(manifest: dict[str, Any]) -> dict[str, Any]:
-    """Add what a manifest from version 0.1.0 does not say, so that it serves as it did."""
+    """Add what a manifest of format 1 does not say, so that it serves as it did."""
+    if manifest["format"] == 1:
+        rated = manifest["serving"]["positive_rating"] is not None
+        meaning = "rating" if rated else "click" if manifest["judged_by"] == "auc" else "relative"
+        manifest = manifest | {"score_meaning": meaning}
     if "head" in manifest:
         return manifest
     pairwise = manifest["settings"].get("head") in ("dot", "tanh")

@@ -101,13 +101,23 @@ class ItemSide:
     """ONNX: scores a user's own items, if the log says that they come back."""
     explainer: bytes | None = None
     """ONNX: splits the query by neighbour, for a head that is not a plain weighted sum."""
+    ranker: bytes | None = None
+    """ONNX: from the model's score, the counts of impressions and the context to a logit."""
+    impressions: NDArray[Any] | None = None
+    """The ITEM_COUNTS of the training log, for the ranker."""
+    affinity_rows: NDArray[np.int32] | None = None
+    affinities: NDArray[np.float32] | None = None
+    """With the field above, how well each code of context suits each item."""
     index: NDArray[np.uint8] | None = None
     """A serialised FAISS index of the vectors and biases."""
     listing: Listing = field(default_factory=Listing)
 
-    _GRAPHS = ("head", "reranker", "repeat_head", "explainer")
+    _GRAPHS = ("head", "reranker", "repeat_head", "explainer", "ranker")
     _ARRAYS = (
         "index",
+        "impressions",
+        "affinity_rows",
+        "affinities",
         "id_hashes",
         "vectors",
         "vector_steps",

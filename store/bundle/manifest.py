@@ -1,16 +1,21 @@
 """What a bundle says about itself."""
 
 from datetime import datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import orjson
 from pydantic import BaseModel, Field
 
+from ...common.context import ContextField
 from ...common.errors import InputError
 from ...common.head_inputs import ExplanationKind
+from ...common.impressions import UsualTraffic
 from .format_1 import completed
 
 BUNDLE_FORMAT = 2
+
+ScoreMeaning = Literal["click", "rating", "relative"]
+"""What a score is the probability of; see docs/training.md."""
 
 
 class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -68,6 +73,16 @@ class Indexing(BaseModel, frozen=True):
     """The share of the exact top ten that it found at export, over a sample of users."""
 
 
+class RankerConfig(BaseModel, frozen=True):
+    fields: list[ContextField]
+    usual: UsualTraffic | None
+    """None if the ranker reads no counts of impressions."""
+    counted_until: float = 0.0
+    """The time to which the items' counts are decayed."""
+    score_weights: list[float]
+    """How much the model's score weighs in the logit, for a user without likes and one with."""
+
+
 class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
     format: int = BUNDLE_FORMAT
     created: datetime
@@ -87,6 +102,8 @@ class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
     serving: ServingConfig
     head: Head
     reranker: Head | None = None
+    ranker: RankerConfig | None = None
+    score_meaning: ScoreMeaning
     explanation: ExplanationKind
     index: Indexing | None = None
     checksums: dict[str, str] = {}
@@ -97,6 +114,14 @@ class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
         """Whether plain popularity ranked the validation rows better than the model did."""
         model, popular = (self.metrics.get(name, {}) for name in ("model", "popularity"))
         return model.get(self.main_metric, 0.0) < popular.get(self.main_metric, 0.0)
+
+    @property
+    def context_fields(self) -> frozenset[str]:
+        return frozenset(field.name for field in self.ranker.fields) if self.ranker else frozenset()
+
+    @property
+    def counts_impressions(self) -> bool:
+        return bool(self.ranker and self.ranker.usual)
 
     @property
     def cutoff(self) -> float:

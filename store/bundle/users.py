@@ -32,12 +32,13 @@ class TrainedRecord:
     """What a release knows of a user. Its format is that of the release."""
 
     erased_at: float = 0.0
-    embedding: bytes = b""
+    profile: bytes = b""
+    """Their embedding, the codes of their attributes and their latest impressions, where used."""
     entries: bytes = b""
 
     def pack(self) -> bytes:
-        header = _TRAINED_HEADER.pack(self.erased_at, len(self.embedding))
-        return header + self.embedding + self.entries
+        header = _TRAINED_HEADER.pack(self.erased_at, len(self.profile))
+        return header + self.profile + self.entries
 
     @classmethod
     def unpack(cls, value: bytes) -> Self:
@@ -68,11 +69,22 @@ class UserSide:
     """The erasures that training honoured."""
     embeddings: NDArray[np.float32]
     """A row for each user, which has no columns if the model keeps nothing of a user's own."""
+    codes: NDArray[np.int16] | None = None
+    """[users, fields], for the ranker's fields that come from the users' attributes."""
+    impression_starts: NDArray[np.int64] | None = None
+    impressions: NDArray[Any] | None = None
+    """Each user's latest IMPRESSION values, latest first."""
+
+    _FOR_RANKER = ("codes", "impression_starts", "impressions")
 
     def record(self, row: int) -> TrainedRecord:
         entries = self.entries[self.starts[row] : self.starts[row + 1]]
         erased_at = self.erased_at.get(self.ids[row], 0.0)
-        return TrainedRecord(erased_at, self.embeddings[row].tobytes(), entries.tobytes())
+        profile = [self.embeddings[row], *([] if self.codes is None else [self.codes[row]])]
+        if self.impressions is not None and (starts := self.impression_starts) is not None:
+            profile.append(self.impressions[starts[row] : starts[row + 1]])
+        joined = b"".join(part.tobytes() for part in profile)
+        return TrainedRecord(erased_at, joined, entries.tobytes())
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
@@ -81,10 +93,15 @@ class UserSide:
         np.save(folder / "starts.npy", self.starts)
         np.save(folder / "entries.npy", self.entries)
         np.save(folder / array_file("embeddings"), self.embeddings)
+        for name in self._FOR_RANKER:
+            if (array := getattr(self, name)) is not None:
+                np.save(folder / array_file(name), array)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        files = {name: folder / array_file(name) for name in cls._FOR_RANKER}
         return cls(
+            **{name: load_mapped(file) for name, file in files.items() if file.exists()},
             starts=np.load(folder / "starts.npy"),
             entries=load_mapped(folder / "entries.npy"),
             embeddings=load_mapped(folder / array_file("embeddings")),

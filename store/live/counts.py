@@ -6,24 +6,25 @@ the hashes of their ids, so a count may arrive before its item does. No row name
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..backends.base import Backend
-from . import old_formats
 from .log import Log, LogGapError
-from .pairs import CountChange
 
-COUNTERS = ("likes",)
-"""What is counted. A counter that is added here reads as zero in the rows that are stored."""
-
-COUNT_ROW = np.dtype(
-    [("hash", "<u8"), ("time", "<f8"), ("changed", "<f8"), *((name, "<i4") for name in COUNTERS)]
-)
+_WHEN = [("hash", "<u8"), ("time", "<f8"), ("changed", "<f8")]
+COUNT_ROW = np.dtype([*_WHEN, ("likes", "<i4")])
 """At the time `changed`, the counts of `time` changed. The two differ when a like is withdrawn."""
+
+_OF_ITEM = [("exposure", "<f4"), ("clicks", "<i4"), ("skips", "<i4")]
+IMPRESSION_ROW = np.dtype([*_WHEN, *_OF_ITEM, ("predicted", "<f4"), ("observed", "<i4")])
+"""`exposure` counts an item's impressions, clicked or not, each weighted by its context.
+
+The last two counters are clicks too, in rows that have the hash of a release's id.
+"""
 
 MAX_ROWS = 250_000
 _ROWS_PER_ENTRY = 5000
@@ -42,14 +43,27 @@ class CountTable:
 
 
 class Counts:
-    def __init__(self, backend: Backend, cutoffs: Callable[[], Sequence[float]]) -> None:
-        """`cutoffs` gives the time up to which each release that is kept was trained."""
-        self._cutoffs, self._now = cutoffs, backend.now
-        self._log = Log(backend, "counts", self._merged, lambda: old_formats.trending(backend))
-        self.compact = self._log.compact
+    """One log of counts. A counter that is added to `row` reads as zero in the stored rows.
 
-    def append(self, changes: Sequence[CountChange]) -> None:
-        rows = np.array(changes, COUNT_ROW)
+    Args:
+        cutoffs: Gives the time up to which each release that is kept was trained.
+        initial: Gives the entries that come before the first one.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        name: str,
+        row: np.dtype[Any],
+        cutoffs: Callable[[], Sequence[float]],
+        initial: Callable[[], list[Any]] = list,
+    ) -> None:
+        self._row, self._cutoffs, self._now = row, cutoffs, backend.now
+        self._log = Log(backend, name, self._merged, initial)
+        self.compact, self.position_key = self._log.compact, self._log.position_key
+
+    def append(self, changes: Sequence[tuple[Any, ...]]) -> None:
+        rows = np.array(changes, self._row)
         # A time from a clock that ran fast would make every later like look old.
         for name in ("time", "changed"):
             rows[name] = rows[name].clip(max=self._now())
@@ -57,24 +71,40 @@ class Counts:
 
     def latest(self, known: CountTable) -> CountTable:
         """Bring a table up to date. It is returned as it is if nothing has changed."""
-        # Compaction rounds times, so every reader switches to a new snapshot.
-        if known.position and known.snapshot == self._log.snapshot_position():
-            try:
-                tail = self._log.since(known.position)
-            except LogGapError:
-                pass
-            else:
-                if not tail.entries:
-                    return known
-                rows = np.concatenate([known.rows, _rows(tail.entries)])
-                return CountTable(rows, tail.position, known.snapshot)
-        if known.position == 0 == self._log.position():
-            return known
+        if self.is_current(known) and (added := self.after(known)):
+            if added.position == known.position:
+                return known
+            return replace(added, rows=np.concatenate([known.rows, added.rows]))
+        return self.whole()
+
+    def is_current(self, known: CountTable) -> bool:
+        """Compaction rounds times, so every reader must soon switch to a new snapshot."""
+        if not known.position:
+            return known.position == 0 == self._log.position()
+        return known.snapshot == self._log.snapshot_position()
+
+    def after(self, known: CountTable) -> CountTable | None:
+        """Only the rows that follow a table's, or None if the log no longer continues from it."""
+        try:
+            tail = self._log.since(known.position or 0)
+        except LogGapError:
+            return None
+        return CountTable(self._rows(tail.entries), tail.position, tail.snapshot or known.snapshot)
+
+    def whole(self) -> CountTable:
         tail = self._log.since(0)
-        return CountTable(_rows(tail.entries), tail.position, tail.snapshot)
+        return CountTable(self._rows(tail.entries), tail.position, tail.snapshot)
 
     def _merged(self, entries: Iterable[Any]) -> Iterator[dict[str, list[Any]]]:
-        return _entries(compacted(_rows(entries), self._cutoffs()))
+        return _entries(compacted(self._rows(entries), self._cutoffs()))
+
+    def _rows(self, entries: Iterable[dict[str, list[Any]]]) -> NDArray[Any]:
+        parts = [np.empty(0, self._row)]
+        for columns in entries:
+            parts.append(part := np.zeros(len(columns["hash"]), self._row))
+            for name in columns.keys() & set(self._row.names or ()):
+                part[name] = columns[name]
+        return np.concatenate(parts)
 
 
 def compacted(rows: NDArray[Any], cutoffs: Sequence[float]) -> NDArray[Any]:
@@ -92,7 +122,7 @@ def compacted(rows: NDArray[Any], cutoffs: Sequence[float]) -> NDArray[Any]:
         rows = _bucketed(rows, np.unique([*(now - ages), *cutoffs]))
         if len(rows) <= MAX_ROWS:
             return rows
-    totals = np.sum([np.abs(rows[name]) for name in COUNTERS], axis=0)
+    totals = np.sum([np.abs(rows[name]) for name in _counters(rows)], axis=0)
     worth = totals / (now - rows["time"] + _FIRST_BUCKET_SECONDS)
     return rows[np.sort(np.argsort(-worth, kind="stable")[:MAX_ROWS])]
 
@@ -101,7 +131,7 @@ def _bucketed(rows: NDArray[Any], edges: NDArray[np.float64]) -> NDArray[Any]:
     """Move each time to the mean of its bucket, and add up the rows that then coincide."""
     times = np.concatenate([rows["time"], rows["changed"]])
     buckets, size = edges.searchsorted(times), len(edges) + 1
-    weights = np.tile(np.sum([np.abs(rows[name]) for name in COUNTERS], axis=0), 2)
+    weights = np.tile(np.sum([np.abs(rows[name]) for name in _counters(rows)], axis=0), 2)
     # Times are taken from a near origin, so that rounding cannot move a mean across an edge.
     origins = np.append(edges, times.max())
     offsets = np.bincount(buckets, weights * (times - origins[buckets]), size)
@@ -112,23 +142,18 @@ def _bucketed(rows: NDArray[Any], edges: NDArray[np.float64]) -> NDArray[Any]:
     keys = np.ravel_multi_index((*np.split(buckets, 2), items), shape)
     keys, groups = np.unique(keys, return_inverse=True)
     time, changed, item = np.unravel_index(keys, shape)
-    merged = np.zeros(len(keys), COUNT_ROW)
+    merged = np.zeros(len(keys), rows.dtype)
     merged["hash"], merged["time"], merged["changed"] = hashes[item], means[time], means[changed]
-    for name in COUNTERS:
+    for name in _counters(rows):
         merged[name] = np.bincount(groups, rows[name])
-    return merged[np.any([merged[name] for name in COUNTERS], axis=0)]
+    return merged[np.any([merged[name] for name in _counters(rows)], axis=0)]
 
 
 def _entries(rows: NDArray[Any]) -> Iterator[dict[str, list[Any]]]:
     for start in range(0, len(rows), _ROWS_PER_ENTRY):
         part = rows[start : start + _ROWS_PER_ENTRY]
-        yield {name: part[name].tolist() for name in COUNT_ROW.names or ()}
+        yield {name: part[name].tolist() for name in rows.dtype.names or ()}
 
 
-def _rows(entries: Iterable[dict[str, list[Any]]]) -> NDArray[Any]:
-    parts = [np.empty(0, COUNT_ROW)]
-    for columns in entries:
-        parts.append(part := np.zeros(len(columns["hash"]), COUNT_ROW))
-        for name in columns.keys() & set(COUNT_ROW.names or ()):
-            part[name] = columns[name]
-    return np.concatenate(parts)
+def _counters(rows: NDArray[Any]) -> Sequence[str]:
+    return (rows.dtype.names or ())[len(_WHEN) :]

@@ -17,11 +17,13 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from ...common.event_types import EventLabels, meaning_of, type_key
+from ...common.context import Context
+from ...common.event_types import PURCHASE, EventLabels, meaning_of, model_type
 from ...common.iterables import paged
 from ..backends.base import Backend, Change, Writes, update
 from ..formats import digest, id_hashes, name_hash, require_format, user_tag
 from . import old_formats
+from .impressions import impressions_key, with_impressions, without_earlier
 from .pairs import CountChange, PairState, pair_key
 from .records import CLICK, RECORD_PREFIX, Feedback, LiveRecord, liked_from, live_key
 
@@ -30,6 +32,9 @@ _IDS = "event-id:"
 _EVENTS_PER_STEP = 1000
 # Each of a user's events arrives at least this much later than the one before.
 _TICK_SECONDS = 1e-6
+
+ImpressionChange = tuple[int, float, float, float, int, int, float, int]
+"""The fields of an IMPRESSION_ROW."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,15 @@ class LikeRule(NamedTuple):
     )
     """Given each user's tag, record and item hashes, finds the pairs that training saw, by key."""
     event_labels: EventLabels = MappingProxyType({})
+    exposure: Callable[[Context, float], float] | None = None
+    """Weighs an impression by its context and time. Without it, impressions are not counted."""
+
+    def outcome(self, event: Event) -> bool | None:
+        """Whether an impression was clicked. A rating, a return or a skipped type is none."""
+        if entry := self.feedback(event):
+            return True if entry.rating == CLICK and entry.quantity >= 0 else None
+        skipped = event.event and meaning_of(event.event, self.event_labels) == "skipped"
+        return None if skipped else False
 
     def feedback(self, event: Event, number: int = 0) -> Feedback | None:
         """What an event adds to its user's history: nothing if it is skipped or is no click.
@@ -95,7 +109,7 @@ class LikeRule(NamedTuple):
                 return None
         elif meaning == "negative" or not (meaning or quantity):
             return None
-        kind = name_hash(type_key(name)) if name else 0
+        kind = name_hash(model_type(name or PURCHASE)) if name or event.basket else 0
         basket = name_hash(event.basket) if event.basket else 0
         return Feedback(event.item, event.timestamp, rating, number, kind, quantity, basket)
 
@@ -106,6 +120,7 @@ class Added(NamedTuple):
     likes: list[Event]
     """Those of them that are clicks or high ratings."""
     count_changes: list[CountChange]
+    impressions: list[ImpressionChange]
 
 
 class Events:
@@ -117,16 +132,15 @@ class Events:
         pending: dict[str, list[Event]] = defaultdict(list)
         for event in events:
             pending[user_tag(event.user)].append(event)
-        added = Added([], [], [])
+        added = Added([], [], [], [])
         while pending:
             drafts = self._drafts(pending, rule or LikeRule())
             applied = self._backend.commit([change for change, _ in drafts.values()])
             retried: dict[str, list[Event]] = {}
             for (tag, (_, outcome)), done in zip(drafts.items(), applied, strict=True):
                 if done and outcome:
-                    added.stored.extend(outcome.stored)
-                    added.likes.extend(outcome.likes)
-                    added.count_changes.extend(outcome.count_changes)
+                    for whole, part in zip(added, outcome, strict=True):
+                        whole.extend(part)  # pyright: ignore[reportArgumentType]
                 else:
                     retried[tag] = pending[tag]
             pending = retried
@@ -143,6 +157,7 @@ class Events:
             _id_key(t, e.id) for t, batch in pending.items() for e in batch if e.id is not None
         )
         keys += {pair_key(tag, item) for tag, batch in hashes.items() for item in batch}
+        keys += map(impressions_key, pending if rule.exposure else ())
         found = dict(zip(keys, self._backend.get(keys), strict=True))
 
         records = {
@@ -167,6 +182,9 @@ class Events:
             else:
                 fresh = _unrepeated(tag, zip(pending[tag], hashes[tag], strict=True), found)
                 writes, outcome = _append(tag, record, fresh, pairs, rule)
+                if shown := [(row[0], row[1], bool(row[4])) for row in outcome.impressions]:
+                    key = impressions_key(tag)
+                    writes[key] = with_impressions(found[key], shown)
             if writes or not outcome:
                 writes |= record.seal() | {live_key(tag): record.pack()}
                 drafts[tag] = Change(live_key(tag), value, writes), outcome
@@ -177,7 +195,7 @@ class Events:
 
         The digests of their event ids stay, so that a late retry cannot bring an event back.
         """
-        key = live_key(user_tag(user))
+        key, shown = live_key(user_tag(user)), impressions_key(user_tag(user))
 
         def tombstone(value: bytes | None) -> Writes:
             record = self._record(user, value)
@@ -185,7 +203,7 @@ class Events:
             record.erased_at = max(self._backend.now(), record.changed_at + _TICK_SECONDS)
             record.changed_at = record.erased_at
             record.first_event, record.entries = record.next_event, b""
-            return record.drop_pages(record.next_page) | {key: record.pack()}
+            return record.drop_pages(record.next_page) | {key: record.pack(), shown: None}
 
         update(self._backend, key, tombstone, even_if_full=True, replicated=True)
 
@@ -212,7 +230,9 @@ class Events:
 
         def advance(value: bytes | None) -> Writes:
             current = self._record(record.user, value)
-            return current.trim(self._backend, first_kept) | {key: current.pack()}
+            shown = impressions_key(user_tag(record.user))
+            writes = {shown: without_earlier(self._backend.get([shown])[0], received_before)}
+            return current.trim(self._backend, first_kept) | writes | {key: current.pack()}
 
         update(self._backend, key, advance, even_if_full=True)
         return first_kept - record.first_event
@@ -301,7 +321,7 @@ def _append(
 ) -> tuple[Writes, Added]:
     """Add events, each with its item's hash, to a record. Return the writes that go with it."""
     writes: Writes = {}
-    added, feedback = Added([], [], []), list[Feedback]()
+    added, feedback = Added([], [], [], []), list[Feedback]()
     for event, item in events:
         event = _arriving_after(event, record.changed_at)
         number, record.changed_at = record.next_event, event.received
@@ -310,6 +330,13 @@ def _append(
         writes[_event_key(tag, number)] = event.pack()
         if event.id is not None:
             writes[_id_key(tag, event.id)] = orjson.dumps(event.received)
+        if rule.exposure and (clicked := rule.outcome(event)) is not None:
+            counts = (
+                rule.exposure(event.context or {}, event.timestamp),
+                int(clicked),
+                int(not clicked),
+            )
+            added.impressions.append((item, event.timestamp, event.timestamp, *counts, 0, 0))
         if entry := rule.feedback(event, number):
             feedback.append(entry)
             if liked := entry.is_like(rule.min_rating):

@@ -64,7 +64,7 @@ class Feedback(NamedTuple):
     event: int = 0
     """The number of its event."""
     type: int = 0
-    """The `name_hash` of the event's `type_key`, or 0."""
+    """The `name_hash` of the event's `model_type`, or 0. A basket implies a purchase."""
     quantity: float = 1.0
     """Negative for a return, and -inf for one that cancels the whole purchase."""
     basket: int = 0

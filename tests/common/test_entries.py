@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kni.common.entries import Entries, distinct, purchase_types, standing
+from kni.common.entries import Entries, distinct, merged_quantities, purchase_types, standing
 
 VIEW, PURCHASE = 0, 1
 PURCHASES = np.array([False, True])
@@ -43,7 +43,9 @@ def one_at_a_time(log):
             taken = min(owed, own[n])
             own[n], owed = own[n] - taken, owed - taken
             if not own[n]:
-                del own[n]
+                before = max((m for m in bought if m < n), default=-1)
+                for m in [m for m in own if before < m <= n and log[m][2] != "dislike"]:
+                    del own[m]
     for own in kept.values():
         dislikes = [n for n in own if log[n][2] == "dislike"]
         yield [n for n in own if n == max(own) or n > max(dislikes, default=-1)]
@@ -77,3 +79,10 @@ def test_only_the_same_event_in_the_same_minute_is_a_copy():
 def test_a_return_cancels_any_type_if_none_is_named_as_a_purchase():
     assert purchase_types(["", "view", "Order Completed"]).tolist() == [True, False, True]
     assert purchase_types(["rented", "borrowed"]).all()
+
+
+def test_units_add_up_within_a_source_and_not_across_two():
+    line, refund = (1, 600, True, PURCHASE, 1, 7), (1, 630, False, VIEW, -1, 0)
+    entries = entries_of([line, line, line, refund, refund])
+    is_live = np.array([False, False, True, True, True])
+    assert merged_quantities(np.zeros(5, int), entries, is_live).tolist() == [2, 2, 2, -2, -2]

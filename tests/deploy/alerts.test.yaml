@@ -163,3 +163,17 @@ tests:
         exp_alerts:
           - exp_labels: {job: kni, namespace: bad, severity: warning}
             exp_annotations: {summary: The canary's click rate is under half the live release's.}
+
+  - name: clicks come as predicted for eight hours, and then impressions stop being sent
+    interval: 1m
+    input_series:
+      - {series: 'kni_predicted_clicks_total{job="kni", release="a"}', values: 0+2x900}
+      - {series: 'kni_observed_clicks_total{job="kni", release="a"}', values: 0+2.2x480 1066+10x419}
+    alert_rule_test:
+      - {eval_time: 8h, alertname: KniMiscalibrated}
+      - eval_time: 11h
+        alertname: KniMiscalibrated
+        exp_alerts:
+          - exp_labels: {job: kni, severity: warning}
+            exp_annotations:
+              summary: Observed and predicted click rates differ by a factor of more than 1.3.

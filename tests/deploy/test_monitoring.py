@@ -9,7 +9,6 @@ import yaml
 from deploy.tools import CHART, ROOT, render, run
 from prometheus_client.parser import text_string_to_metric_families
 
-from kni.store.bundle.folder import Bundle
 from kni.store.store import Store
 from support.processes import eventually, kni_server, redis_server
 
@@ -49,7 +48,7 @@ def test_the_chart_ships_them_for_its_own_service(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def scraped(shop_bundle, tmp_path_factory):
+def scraped(ranker_bundle, tmp_path_factory):
     """The series of a server that has been through all that the queries look for."""
     with (
         redis_server(tmp_path_factory.mktemp("redis"), "--maxmemory", "100mb") as redis,
@@ -57,8 +56,8 @@ def scraped(shop_bundle, tmp_path_factory):
         kni_server(until="/healthz", KNI_STORE=redis.url) as server,
     ):
         assert server.http.get("/recommend/u1").status_code == 503
-        store.releases.publish(Bundle.open(shop_bundle.path))
-        store.releases.publish(Bundle.open(shop_bundle.path), canary_percent=50)
+        store.releases.publish(ranker_bundle, force=True)
+        store.releases.publish(ranker_bundle, canary_percent=50, force=True)
         eventually(lambda: server.http.get("/readyz").json().get("canary"))
         server.json("GET", "/recommend/stranger")
         reply = server.json("GET", "/recommend/u1")

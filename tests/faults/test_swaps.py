@@ -7,17 +7,17 @@ import pyarrow.parquet
 import pytest
 
 from kni.offline.batch import recommend_all
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.progress import Progress
 from kni.service.requests import Recommend
 from kni.service.store_engine import engine_on
-from support.engines import engine_for
 from support.load import Load
 from support.processes import eventually, kni
 from support.stored import stored_releases
 
 
 def lists_of(bundle):
-    with engine_for(bundle, "cpu") as engine:
+    with scratch_engine(bundle, "cpu") as engine:
         replies = engine.ask([Recommend(f"u{number}") for number in range(1, 41)])
     return {reply["user"]: scores_in(reply) for reply in replies}
 

@@ -17,6 +17,7 @@ from kni.common.head_inputs import INPUTS, RERANK_DEPTH, build_inputs
 from kni.model.kgat.model import collaborative_graph
 from kni.model.predictor import Predictor
 from kni.model.registry import MODELS
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.export.bundle import write_bundle
 from kni.offline.job import Inputs
 from kni.offline.progress import Progress
@@ -33,7 +34,6 @@ from kni.store.store import Store
 from support import client
 from support.checkerboard import ITEMS, USERS, group_of, write_checkerboard
 from support.clicks import write_clicks
-from support.engines import engine_for
 from support.processes import eventually, kni_server
 from support.training import read_csv, write_csv
 
@@ -101,7 +101,7 @@ def server(new_store, trained_by):
 
 @pytest.fixture(scope="module")
 def engine(trained):
-    with engine_for(trained[2], "cpu") as engine:
+    with scratch_engine(trained[2], "cpu") as engine:
         yield engine
 
 
@@ -163,7 +163,7 @@ def test_recommending_is_sorting_the_scores(engine, user, k):
 def test_training_and_serving_build_the_same_inputs(trained_by, config_name):
     corpus, model, bundle = trained_by(config_name)
     rows, items = np.arange(len(USERS)), np.arange(len(USERS)) % len(ITEMS)
-    with torch.no_grad(), engine_for(bundle, "cpu") as engine:
+    with torch.no_grad(), scratch_engine(bundle, "cpu") as engine:
         predictor, loaded = Predictor(model, corpus.graph), engine.loaded
         histories = StoredHistories(engine.store.read(loaded.release, corpus.users)[1], loaded)
         # A model that keeps no rows for its nodes cannot take the items' inputs.
@@ -204,7 +204,7 @@ def test_a_second_stage_reorders_each_tier_of_the_first(large_shop, tmp_path, co
         scores = expit(predictor.logits(user.repeat(count), np.arange(count)))
     assert len(first_stage) > 2 * RERANK_DEPTH
 
-    with engine_for(write_bundle(corpus, outcome, tmp_path / "bundle"), "cpu") as engine:
+    with scratch_engine(write_bundle(corpus, outcome, tmp_path / "bundle"), "cpu") as engine:
         whole = ask(engine, Recommend("u1", count))
         for k in (10, RERANK_DEPTH, RERANK_DEPTH + 1):
             assert listed(ask(engine, Recommend("u1", k))) == listed(whole)[:k]
@@ -304,7 +304,7 @@ def test_a_model_that_lacks_its_input_names_the_flag(board, name, flag):
 
 @pytest.mark.parametrize("config_name", ["kgat", "gcmc", "danser", "score"])
 def test_the_like_from_the_items_own_square_is_the_first_reason(trained_by, config_name):
-    with engine_for(trained_by(config_name)[2], "cpu") as engine:
+    with scratch_engine(trained_by(config_name)[2], "cpu") as engine:
         replies = engine.ask(
             [
                 Explain(ITEMS[n], history=[ITEMS[n + 1], ITEMS[n + 4], ITEMS[n + 2]])
@@ -317,7 +317,7 @@ def test_the_like_from_the_items_own_square_is_the_first_reason(trained_by, conf
 
 
 def test_gcmc_uses_a_live_low_rating(trained_by):
-    with engine_for(trained_by("gcmc")[2], "cpu") as engine:
+    with scratch_engine(trained_by("gcmc")[2], "cpu") as engine:
         ratings = [("calm", ITEMS[0], 5), ("cross", ITEMS[0], 5), ("cross", ITEMS[1], 1)]
         ratings += [("keen", ITEMS[0], 5), ("keen", ITEMS[1], 5)]
         engine.record([Event(u, i, None, stars, 9.0, None, None, 9.0) for u, i, stars in ratings])
@@ -330,7 +330,7 @@ def test_gcmc_uses_a_live_low_rating(trained_by):
 
 def test_kgat_explains_by_its_attention_paths(trained_by):
     corpus, model, bundle = trained_by("kgat")
-    with engine_for(bundle, "cpu") as engine:
+    with scratch_engine(bundle, "cpu") as engine:
         ask_why = functools.partial(ask, engine, Explain(ITEMS[0], history=[ITEMS[4]]))
         paths = ask_why()["paths"]
         engine.store.change_items([ItemChange(ITEMS[4], None, None, True, 9.0)])
@@ -349,7 +349,7 @@ def test_a_reason_names_a_direct_link(board, tmp_path):
     facts = write_csv(tmp_path / "kg.csv", "head,relation,tail", [(ITEMS[0], "sequel", ITEMS[4])])
     inputs = Inputs([board["log"]], kg=str(facts), items=board["items"])
     bundle = write_bundle(*train_on(inputs, *CONFIGS["kgat"]), tmp_path / "bundle")
-    with engine_for(bundle, "cpu") as engine:
+    with scratch_engine(bundle, "cpu") as engine:
         reply = ask(engine, Explain(ITEMS[0], history=[ITEMS[4], ITEMS[8], ITEMS[1], ITEMS[2]]))
     links = {reason["item"]: reason["link"] for reason in reply["reasons"]}
     assert (links[ITEMS[4]], links[ITEMS[8]]) == ("sequel", None)

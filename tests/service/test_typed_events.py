@@ -8,7 +8,8 @@ import time
 import numpy as np
 import pytest
 
-from kni.common.event_types import type_key
+from kni.common.event_types import model_type
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.read import ReadOptions, read_interactions
 from kni.service.http.schemas import EventIn
 from kni.service.requests import History
@@ -18,7 +19,6 @@ from kni.store.live.events import LikeRule
 from kni.store.live.records import CLICK, LIVE_ENTRY, read_pages
 from kni.store.store import Store
 from support.client import error, items_of, send
-from support.engines import engine_for
 from support.stored import exported, with_manifest
 from support.training import write_csv
 
@@ -75,7 +75,13 @@ def test_histories_exports_and_files_agree(labels, new_store, tmp_path):
         (item, kind, rating >= 3.5 and quantity >= 0, rating != CLICK, at, quantity, basket)
         for item, at, rating, _, kind, quantity, basket in entries
     ] == [
-        (id_hashes([item])[0], name_hash(type_key(name)) if name else 0, liked, rated, *rest)
+        (
+            id_hashes([item])[0],
+            name_hash(model_type(name or "buy")) * bool(name or rest[2]),
+            liked,
+            rated,
+            *rest,
+        )
         for item, name, liked, rated, *rest in trained
         if liked or rated or rest[1] < 0
     ]
@@ -95,7 +101,9 @@ def test_the_release_says_what_a_type_means(shop_bundle, tmp_path):
     labels = {"view": False, "shown": True, "ping": None}
     serving = shop_bundle.manifest.serving.model_copy(update={"event_labels": labels})
     names = "View", "shown", "ping", "impression", "novel"
-    with engine_for(with_manifest(shop_bundle, tmp_path / "b", serving=serving), "cpu") as engine:
+    with scratch_engine(
+        with_manifest(shop_bundle, tmp_path / "b", serving=serving), "cpu"
+    ) as engine:
         sent = events(*({"item": f"p{n}", "event": name} for n, name in enumerate(names, 1)))
         stored, likes = engine.record(sent)
         assert (stored, [like.item for like in likes]) == (5, ["p2", "p5"])

@@ -14,7 +14,7 @@ import pytest
 
 from kni import Recommender
 from kni.common.errors import UnreadableError
-from kni.service.requests import Recommend
+from kni.service.requests import Recommend, Score
 from kni.service.store_engine import engine_on
 from kni.store.archive import EXPORT_FORMAT, export
 from kni.store.formats import id_hashes, name_hash, user_tag
@@ -83,6 +83,17 @@ def test_the_store_answers_the_same_once_this_version_has_rewritten_it(store, ex
     assert {key.partition(":")[0] for key in left} == {"live", "event-id"}
 
 
+def test_a_ranker_and_its_live_impressions_give_the_scores_that_they_gave(tmp_path):
+    sample = Path(__file__).with_name("format-3") / "ranker"
+    expected = json.loads((sample / "expected.json").read_text())
+    with (
+        Store(f"sqlite:///{shutil.copy(sample / 'store.db', tmp_path)}") as store,
+        engine_on(store, "cpu") as engine,
+    ):
+        [reply] = engine.ask([Score(**expected["request"])])
+    assert reply["scores"] == pytest.approx(expected["scores"], abs=1e-5)
+
+
 def history(store, user):
     [record] = (r for page in store.events.record_pages() for r in page if r.user == user)
     assert read_pages(store._backend, [record])
@@ -100,7 +111,7 @@ class TestPagesWithoutAVersion:
             items = [line["item"] for line in kept] + ["new"] * 200
             assert found["hash"].tolist() == id_hashes(items).tolist()
             assert found[["type", "quantity", "basket"]].tolist() == (
-                [(0, 1, 0)] * len(kept) + [(name_hash("buy"), 2, 0)] * 200
+                [(0, 1, 0)] * len(kept) + [(name_hash("purchase"), 2, 0)] * 200
             )
 
     def test_a_lost_one_is_reported(self, store):

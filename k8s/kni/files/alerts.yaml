@@ -99,6 +99,18 @@ groups:
         annotations:
           summary: The servers disagree on which release is live.
 
+      # From 200 expected clicks on, a miss of this size is far beyond chance. ln(1.3) is 0.2624.
+      - alert: KniMiscalibrated
+        expr: |
+          abs(ln(
+            sum by (namespace, job) (increase(kni_observed_clicks_total{job="kni"}[6h]))
+            / (sum by (namespace, job) (increase(kni_predicted_clicks_total{job="kni"}[6h])) >= 200)
+          )) > 0.2624
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Observed and predicted click rates differ by a factor of more than 1.3.
+
       # Clicks that the canary got, against those it would have got at the live release's rate.
       # From 50 expected clicks on, getting under half is far beyond chance.
       - alert: KniCanaryBehind

@@ -11,6 +11,7 @@ from ..workspace import Workspace
 from .numbers import AmbiguousNumberError, normalize_numbers
 
 _VALUE = Field(0, None)
+_STRAY_WORDS = 0.02
 
 
 def fetch_feature(
@@ -49,4 +50,7 @@ def _numbers_if_all(column: Column, *, commas_expected: bool) -> Feature:
     texts = [changed.get(value, value) or "" for value in column.values]
     numbers = np.array(list(map(number_or_nan, texts)))
     is_missing = np.array([not text for text in texts])
-    return numbers[column.codes] if (np.isfinite(numbers) | is_missing).all() else column
+    # Among many different numbers, a stray word such as "unknown" is a missing one.
+    words = np.count_nonzero(~np.isfinite(numbers) & ~is_missing)
+    numbers[~np.isfinite(numbers)] = np.nan
+    return numbers[column.codes] if words <= len(numbers) * _STRAY_WORDS else column

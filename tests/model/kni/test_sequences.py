@@ -35,6 +35,7 @@ def shopping(seed):
         types=rng.integers(2, size=ROWS, dtype=np.uint8)[baskets],
         quantities=np.ones(ROWS, np.float32),
         baskets=baskets.astype(np.uint32) + 1,
+        contexts=np.zeros((ROWS, 0), np.int16),
     )
     nothing = np.zeros(0, int)
     links = Ragged.of_pairs(nothing, nothing, ITEMS)

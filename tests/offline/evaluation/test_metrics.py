@@ -3,7 +3,13 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from kni.offline.evaluation.metrics import click_metrics, ranking_metrics
+from kni.offline.evaluation.metrics import (
+    auc,
+    click_metrics,
+    grouped_auc,
+    has_both_labels,
+    ranking_metrics,
+)
 
 
 @given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=2, max_size=50))
@@ -38,3 +44,11 @@ def test_ranking_metrics_of_a_worked_example():
             "coverage@3": 0.4,
         }
     )
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4), st.booleans()), min_size=1))
+def test_the_auc_within_groups_is_the_mean_of_each_groups_own(rows):
+    groups, scores, clicked = map(np.array, zip(*rows, strict=True))
+    parts = [groups == group for group in set(groups)]
+    aucs = [auc(scores[part], clicked[part]) for part in parts if has_both_labels(clicked[part])]
+    assert grouped_auc(groups, scores, clicked) == (pytest.approx(np.mean(aucs)) if aucs else None)

@@ -105,7 +105,7 @@ def test_a_field_that_no_file_has(read, refusal):
     )
     found = read(log, context=("page", "devise"), context_optional=True).interactions
     assert list(found.context) == ["page"]
-    valid = read_interactions(["log.csv"], ReadOptions(context=("devise",)), found.erased_at)
+    valid = read_interactions(["log.csv"], ReadOptions(context=("devise",), context_optional=True))
     assert valid.context == {}
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from kni import Recommender
 from kni.common.errors import InputError
+from kni.offline.evaluation.replay import scratch_engine
 from kni.service.requests import Recommend
 from support.client import items_of
-from support.engines import engine_for
 from support.stored import DAY, event
 from support.training import train, write_csv
 
@@ -20,7 +20,7 @@ def trained(tmp_path, header, rows, **settings):
 
 def top(bundle, *histories, k=1, **fields):
     """The list after each history of live events, whose ids tell them apart."""
-    with engine_for(bundle, "cpu") as engine:
+    with scratch_engine(bundle, "cpu") as engine:
         for number, history in enumerate(histories):
             engine.record([event(f"new {number}", item, **more) for item, more in history])
         requests = [Recommend(f"new {n}", k, **fields) for n in range(len(histories))]
@@ -78,7 +78,7 @@ def test_it_learns_which_items_come_back_and_how_soon(tmp_path):
     def history(weeks_since_filters):
         return [
             (item, {"age": 7 * DAY * ago, "basket": str(ago)})
-            for ago in range(10)
+            for ago in reversed(range(10))
             for item in ["milk1", f"tool{ago}", *["filter2"] * (ago % 4 == weeks_since_filters)]
         ]
 
@@ -86,6 +86,9 @@ def test_it_learns_which_items_come_back_and_how_soon(tmp_path):
     assert set(due[:2]) == {"milk1", "filter2"}
     assert just_bought[0] == "milk1"
     assert "filter2" not in just_bought
+    browsing = [("filter0", {"event": "view", "age": -100 * n}) for n in (1, 2, 3)]
+    assert top(bundle, history(0) + browsing, k=50, only_seen=True)[0].count("filter0") == 0
+    assert "filter0" not in top(bundle, history(0) + browsing)[0]
     assert not {*due, *just_bought} & {f"tool{ago}" for ago in range(10)}
 
 
@@ -115,6 +118,9 @@ def test_a_goal_aims_the_list_at_one_type(funnel, tmp_path):
 def test_a_goal_that_the_log_lacks_names_those_that_it_has(funnel, tmp_path):
     with pytest.raises(InputError, match="choose from 'view', 'buy', 'cart'"):
         trained(tmp_path, *funnel, goal="like")
+    few = [row for n, row in enumerate(funnel[1]) if row[2] != "buy" or n < 20]
+    with pytest.raises(InputError, match="only 3 events"):
+        trained(tmp_path, funnel[0], few, goal="buy")
     with pytest.raises(InputError, match="--event-column"):
         trained(tmp_path, "user,item", [row[:2] for row in funnel[1]], goal="buy")
 

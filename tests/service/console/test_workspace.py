@@ -110,6 +110,7 @@ def test_why_draws_the_paths_and_a_matrix_that_adds_up_to_the_logit(page, server
     shared = {fact["value"] for reason in explanation["reasons"] for fact in reason["shared"]}
     assert shared & set(page.locator(".node.fact :last-child").all_text_contents())
 
+    expect(page.locator("#recommendations .footnote")).to_contain_text("not a click rate")
     *terms, logit = map(number, page.locator(".arithmetic dd").all_text_contents()[:4])
     assert logit == pytest.approx(explanation["logit"], abs=0.001)
     assert sum(terms) == pytest.approx(logit, abs=0.003)

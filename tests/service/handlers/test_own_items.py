@@ -65,10 +65,11 @@ def server(new_store, trained):
             yield server
 
 
-def own(trained, user):
-    corpus = trained[0]
-    row = np.array([corpus.users.index(user)])
-    return {corpus.items[item] for item in corpus.graph.likes.take(row).members}
+def own(trained, user, kind=None):
+    corpus, graph = trained[0], trained[0].graph
+    rows = graph.rows[graph.rows.users == corpus.users.index(user)]
+    kinds = [kind in (None, graph.event_types[number]) for number in rows.types]
+    return {corpus.items[item] for item in rows.items[kinds]}
 
 
 @settings(max_examples=15)
@@ -100,7 +101,7 @@ def test_each_option_only_leaves_items_out_of_one_ranking(trained, engine, user,
     assert sorted(whole) == sorted({*ITEMS} - {*cart})
     had = own(trained, user)
     assert unseen == [item for item in whole if item not in had]
-    assert again == [item for item in whole if item in had]
+    assert again == [item for item in whole if item in own(trained, user, "purchase")]
     assert later == whole[5:]
     assert coffee == [item for item in whole if item in ITEMS[30:60] + ITEMS[242:244]]
     assert listed == [item for item in whole if item in ITEMS[::2]]
@@ -109,7 +110,7 @@ def test_each_option_only_leaves_items_out_of_one_ranking(trained, engine, user,
 @given(user=users, cart=st.lists(st.sampled_from(ITEMS[:240]), max_size=2))
 def test_the_explanations_of_new_and_own_items_add_up(engine, user, cart):
     requests = [Recommend(user, 1, cart=cart, only_seen=seen) for seen in (False, True)]
-    for [entry] in (reply["items"] for reply in engine.ask(requests)):
+    for entry in (entry for reply in engine.ask(requests) for entry in reply["items"]):
         [why] = engine.ask([Explain(entry["item"], user, cart=cart)])
         total = np.sum(why["contributions"]) + sum(why["bias"].values())
         assert expit(total) == pytest.approx(entry["score"], abs=1e-3)
@@ -143,15 +144,17 @@ def test_buying_again_follows_live_purchases_and_returns(server):
         client.send(server, event | {"event": kind} | fields)
         return client.listed(server, "Ada", only_seen=True)
 
-    assert send("purchase", 0, quantity=2) == [COFFEE_BEANS]
-    assert send("refund", 1, quantity=1) == [COFFEE_BEANS]
-    assert send("refund", 2) == []
+    assert send("view_item", 0) == send("add_to_cart", 0) == []
+    assert send("Order Completed", 0, quantity=3) == [COFFEE_BEANS]
+    assert send("refund", 1, quantity=1) == send("refund", 1, quantity=1) == [COFFEE_BEANS]
+    assert send("refund", 1, quantity=1) == []
     assert client.recommend(server, "Ada")["source"] == "popular"
     for day in 14, 28, 42:
         send("purchase", day)
     assert client.listed(server, "Ada", k=1) == [COFFEE_BEANS]
     assert COFFEE_BEANS not in client.listed(server, "Ada", include_seen=False, k=256)
     why = server.json("GET", "/explain", params={"user": "Ada", "item": COFFEE_BEANS})
+    assert why["reasons"][0]["text"].startswith("You bought")
     assert why["reasons"][0]["text"].endswith("coffee beans 3 times.")
 
 

@@ -9,17 +9,17 @@ import threading
 import pytest
 
 from kni.common.errors import InputError, UnavailableError
+from kni.offline.evaluation.replay import scratch_engine
 from kni.service.http.batcher import Batcher
 from kni.service.requests import Recommend, Score
 from kni.service.runtime import Session
 from kni.service.store_engine import engine_on
 from kni.store.store import Store
-from support.engines import engine_for
 
 
 @pytest.fixture(scope="module")
 def engine(shop_bundle):
-    with engine_for(shop_bundle, "cpu") as engine:
+    with scratch_engine(shop_bundle, "cpu") as engine:
         yield engine
 
 

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.export import ann as indexing
 from kni.service.requests import Recommend, Score
 from kni.store.live.events import Event
 from kni.store.live.item_change import ItemChange
 from support.client import items_of
-from support.engines import engine_for
 from support.training import train, write_csv
 
 USERS = [f"u{n}" for n in range(100)]
@@ -45,7 +45,7 @@ def trained_with_index(files, out, least_recall=0.995, repeats=False):
 @pytest.fixture(scope="module")
 def engine(files, tmp_path_factory):
     bundle = trained_with_index(files, tmp_path_factory.mktemp("indexed") / "bundle")
-    with engine_for(bundle, "cpu") as engine:
+    with scratch_engine(bundle, "cpu") as engine:
         assert engine.loaded.index
         assert bundle.manifest.index.recall >= 0.99
         yield engine
@@ -141,7 +141,7 @@ def test_the_index_does_not_hide_live_changes(engine):
 
 
 def test_own_items_are_merged_into_an_indexed_ranking_without_reordering_it(files, tmp_path):
-    with engine_for(trained_with_index(files, tmp_path / "b", repeats=True), "cpu") as engine:
+    with scratch_engine(trained_with_index(files, tmp_path / "b", repeats=True), "cpu") as engine:
         assert engine.loaded.index
         for user in (f"u{n}" for n in range(30)):
             whole, own = listed(engine, user, k=120), listed(engine, user, only_seen=True, k=99)

@@ -2,11 +2,11 @@
 
 import pytest
 
+from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.job import Inputs, run_training
 from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend
 from kni.store.live.item_change import ItemChange
-from support.engines import engine_for
 
 pytestmark = pytest.mark.gpu
 
@@ -17,7 +17,7 @@ def test_the_gpu_answers_as_the_cpu_does(shop_bundle):
     requests += [Recommend("u2", filter=["style:Pro", "category:Music"]), Recommend("u3", 5, 40)]
     answers = {}
     for device in ("cpu", "cuda"):
-        with engine_for(shop_bundle, device) as engine:
+        with scratch_engine(shop_bundle, device) as engine:
             assert engine.runtime.device == device
             engine.store.change_items([ItemChange("new", None, {"style": ["Pro"]}, None, 1.0)])
             replies = engine.ask(requests) + engine.ask(requests[-2:-1])
@@ -27,7 +27,7 @@ def test_the_gpu_answers_as_the_cpu_does(shop_bundle):
 
 
 def test_the_item_table_is_on_the_gpu(shop_bundle):
-    with engine_for(shop_bundle, "auto") as engine:
+    with scratch_engine(shop_bundle, "auto") as engine:
         assert engine.loaded.gpu._table.device_name() == "cuda"
 
 

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kni.offline.evaluation.replay import scratch_engine
 from kni.service.bundle_engine import BundleEngine
 from kni.service.catalogue.vectors import Vectors
 from kni.service.release.popular_items import highest
@@ -20,7 +21,6 @@ from kni.service.search.queries import Queries
 from kni.service.search.top_k import ScoredPairs
 from kni.store.bundle.fixed_point import MAX_CODE, FixedPoint
 from kni.store.live.item_change import ItemChange
-from support.engines import engine_for
 
 QUERIES = 5
 SEEDS = st.integers(0, 2**16)
@@ -166,7 +166,7 @@ def test_the_gpu_graph_gives_the_answers_of_the_exact_search(
     requests = [Recommend(f"u{n}", filter=["style:Pro"] * (n % 2)) for n in range(1, 80)]
     requests += [Recommend("stranger"), Recommend("u1", k=1000), Recommend("u2", offset=40)]
     monkeypatch.setattr(gpu, "_RELATIVE_ERROR", error)
-    with engine_for(shop_bundle, "cpu") as engine:
+    with scratch_engine(shop_bundle, "cpu") as engine:
         engine.store.change_items([ItemChange("new", None, {"style": ["Pro"]}, None, 1.0)])
         expected = engine.ask(requests)
         side, sure = engine.loaded.side, []
