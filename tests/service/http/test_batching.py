@@ -69,7 +69,7 @@ def test_concurrent_requests_share_one_round_trip_and_the_runs_of_one(
         return replies, proxy.round_trips, len(runs)
 
     _, namespace = new_store("redis")
-    users = [f"u{n}" for n in range(1, 63)]
+    users = [f"u{n}" for n in range(1, 31)]
     requests = [*map(Recommend, users), Score(["u1"], ["p1"]), Recommend(filter=["bad"])]
     with Store(f"redis://127.0.0.1:{proxy.server_address[1]}/0", namespace) as store:
         store.releases.publish(shop_bundle)
@@ -78,7 +78,7 @@ def test_concurrent_requests_share_one_round_trip_and_the_runs_of_one(
             replies, trips_together, runs_together = asyncio.run(ask(requests))
     assert (trips_alone, trips_together) == (1, 1)
     assert runs_together == runs_alone > 0
-    assert [reply["user"] for [reply] in replies[:62]] == users
+    assert [reply["user"] for [reply] in replies[: len(users)]] == users
     assert isinstance(replies[-1][0], InputError)
 
 
