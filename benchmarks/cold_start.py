@@ -22,7 +22,7 @@ from kni.offline.job import Inputs
 from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend, Score
 from kni.service.store_engine import StoreEngine
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from kni.store.live.item_change import ItemChange
 
 from .public_data import train_quietly

@@ -15,7 +15,7 @@ from kni.offline.training.train import TrainConfig
 from kni.service.requests import Recommend
 from kni.service.store_engine import StoreEngine
 from kni.store.bundle.folder import Bundle
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from kni.store.live.item_change import ItemChange
 
 from .cells import Metrics

@@ -15,7 +15,7 @@ from ..common.errors import InputError, KniError, UnavailableError, UnreadableEr
 from ..common.memory import return_freed_memory
 from ..common.time_budget import TimeBudget
 from ..store.live.counts import CountTable
-from ..store.live.events import Event, LikeRule
+from ..store.live.event import Event, LikeRule
 from ..store.live.records import liked_from
 from ..store.store import Store
 from .batch_splitting import answer_in_pieces

@@ -12,7 +12,7 @@ from ...common.errors import InputError
 from ...service.runtime import Device
 from ...service.store_engine import StoreEngine, engine_on
 from ...store.bundle.folder import Bundle
-from ...store.live.events import Event
+from ...store.live.event import Event
 from ...store.live.item_change import ItemChange
 from ...store.store import Store
 from ..read.parsed import Interactions

@@ -118,9 +118,9 @@ def complete(
     progress.say("Training the ranker.")
     with threads_for(len(corpus.graph.rows)):
         ranker, result = train_ranker(corpus, model, trained.validation, trained.popular)
-    alone, *_ = trained.results.values()
-    results = {"model": result, WITHOUT_RANKER: alone} | trained.results
-    return replace(refitted, ranker=ranker, results=results | {"model": result})
+    baselines = dict(trained.results)
+    results = {"model": result, WITHOUT_RANKER: baselines.pop("model"), **baselines}
+    return replace(refitted, ranker=ranker, results=results)
 
 
 def refit(

@@ -20,7 +20,7 @@ from pydantic import (
 from pydantic_core import core_schema
 
 from ...common.errors import InputError
-from ...store.live.events import Event
+from ...store.live.event import Event
 from ...store.live.item_change import ItemChange
 from ..requests import Explain, Recommend, Score
 

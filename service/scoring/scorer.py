@@ -97,14 +97,14 @@ class Scorer:
     def _or_prior(self, rows: NDArray[np.intp], items: NDArray[np.integer]) -> NDArray[np.float64]:
         """An unknown item scores as an item with no clicks would for an unknown user."""
         if (known := items >= 0).all():
-            return self.model_logits(rows, items)
+            return self._model_logits(rows, items)
         serving = self.loaded.manifest.serving
         least_popular = popularity(0, 1, serving.popularity_floor)
         logits = np.full(len(items), serving.popular_scale * least_popular + serving.popular_offset)
-        logits[known] = self.model_logits(rows[known], items[known])
+        logits[known] = self._model_logits(rows[known], items[known])
         return logits
 
-    def model_logits(
+    def _model_logits(
         self, rows: NDArray[np.intp], items: NDArray[np.integer]
     ) -> NDArray[np.float64]:
         """The model's logit for each pair of a row and an item, through both stages."""

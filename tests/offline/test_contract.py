@@ -28,7 +28,7 @@ from kni.service.replies import Explanation
 from kni.service.requests import Explain, Recommend, Score, Similar
 from kni.service.scoring.histories import StoredHistories
 from kni.store.bundle.manifest import Manifest
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from kni.store.live.item_change import ItemChange
 from kni.store.store import Store
 from support import client

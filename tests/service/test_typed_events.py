@@ -15,7 +15,7 @@ from kni.service.http.schemas import EventIn
 from kni.service.requests import History
 from kni.store.archive import export_to_file
 from kni.store.formats import id_hashes, name_hash
-from kni.store.live.events import LikeRule
+from kni.store.live.event import LikeRule
 from kni.store.live.records import CLICK, LIVE_ENTRY, read_pages
 from kni.store.store import Store
 from support.client import error, items_of, send

@@ -8,7 +8,7 @@ import orjson
 
 from kni.store import archive
 from kni.store.bundle.folder import MANIFEST, Bundle
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from kni.store.live.item_change import ItemChange
 from kni.store.live.log import Tail
 

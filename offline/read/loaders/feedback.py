@@ -1,6 +1,6 @@
 """Turns a row's label, rating, type and quantity into what the table `interactions` holds.
 
-Logs and exports share these rules, and `store.live.events.LikeRule` has the same for live events.
+Logs and exports share these rules, and `store.live.event.LikeRule` has the same for live events.
 """
 
 from collections.abc import Collection, Mapping

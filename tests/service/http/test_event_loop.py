@@ -12,7 +12,7 @@ from kni.service.http.worker import Worker
 from kni.service.release.loaded import LoadedRelease
 from kni.service.requests import Recommend, Score
 from kni.service.scoring.scorer import Scorer
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from support.training import train
 
 

@@ -6,7 +6,7 @@ import pytest
 from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.export import ann as indexing
 from kni.service.requests import Recommend, Score
-from kni.store.live.events import Event
+from kni.store.live.event import Event
 from kni.store.live.item_change import ItemChange
 from support.client import items_of
 from support.training import train, write_csv
