@@ -24,7 +24,7 @@ A client that sends clicks alone would otherwise make every rate tend to 1.
 IMPRESSION = np.dtype([("item", "<u4"), ("time", "<f8"), ("clicked", "?")])
 """One in a user's record. The item is the low half of its id's hash."""
 
-ITEM_COUNTS = np.dtype([("hash", "<u8"), ("first", "<f8"), ("sums", "<f4", (2, len(HALF_LIVES)))])
+ITEM_COUNTS = np.dtype([("hash", "<u8"), ("first", "<f8"), ("sums", "<f8", (2, len(HALF_LIVES)))])
 """An item's first impression, and its decayed impressions and clicks."""
 
 # The site's own rate has this half-life, starts from so many impressions, and moves only so far.

@@ -25,28 +25,30 @@ _PROMISE_HALF_LIFE, _PROMISE_SKIPS = 2, 20
 
 
 class _Table(NamedTuple):
-    """The fields of some ITEM_COUNTS, decayed to `time`. A blank row at the end stands for none."""
+    """The fields of some ITEM_COUNTS, decayed to `time`. A blank row at the end stands for none.
+
+    Replicas add the same rows in different batches. Double precision keeps their rounding errors
+    far below the single precision that the ranker reads, so they give the same scores.
+    """
 
     hashes: NDArray[np.uint64]
     firsts: NDArray[np.float64]
-    sums: NDArray[np.float32]
+    sums: NDArray[np.float64]
     total: NDArray[np.float64]
     time: float
 
     @classmethod
     def of(cls, counts: NDArray[Any], time: float) -> "_Table":
-        sums = np.concatenate(
-            [counts["sums"], np.zeros((1, *counts["sums"].shape[1:]), np.float32)]
-        )
-        firsts, total = np.append(counts["first"], np.inf), sums.sum(axis=0, dtype=np.float64)
+        sums = np.concatenate([counts["sums"], np.zeros((1, *counts["sums"].shape[1:]))])
+        firsts, total = np.append(counts["first"], np.inf), sums.sum(axis=0)
         return cls(np.append(counts["hash"], np.uint64(0)), firsts, sums, total, time)
 
     def places(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
         places = self.hashes[:-1].searchsorted(hashes)
         return np.where(self.hashes[places] == hashes, places, -1)
 
-    def decay(self, now: float) -> NDArray[np.float32]:
-        return np.exp2(min(self.time - now, 0) / HALF_LIVES).astype(np.float32)
+    def decay(self, now: float) -> NDArray[np.float64]:
+        return np.exp2(min(self.time - now, 0) / HALF_LIVES)
 
     def plus(self, added: NDArray[Any], now: float) -> "_Table":
         """With more ITEM_COUNTS, which are decayed to `now`."""
@@ -56,7 +58,7 @@ class _Table(NamedTuple):
             hashes=np.insert(self.hashes, at, new),
             firsts=np.insert(self.firsts, at, np.inf),
             sums=np.insert(self.sums * self.decay(now), at, 0, axis=0),
-            total=self.total * self.decay(now) + added["sums"].sum(axis=0, dtype=np.float64),
+            total=self.total * self.decay(now) + added["sums"].sum(axis=0),
             time=now,
         )
         places = table.places(added["hash"])
@@ -114,7 +116,8 @@ class ItemImpressions:
     def drift(self) -> float:
         """What to add to every logit, so that the release predicts as many clicks as it gets."""
         observed, predicted = (self._clicks + _DRIFT_PRIOR_CLICKS).tolist()
-        return math.log(min(max(observed / predicted, 1 / _MAX_DRIFT), _MAX_DRIFT))
+        ratio = min(max(observed / predicted, 1 / _MAX_DRIFT), _MAX_DRIFT)
+        return round(math.log(ratio), 6)
 
     def counts(self, hashes: NDArray[np.uint64]) -> Counts:
         """Those of the items with these ids' hashes, whether the catalogue has them or not."""

@@ -173,6 +173,15 @@ def test_a_users_impressions_are_bounded_and_erased(engine):
     assert not keys(engine.store, "impressions:")
 
 
+def test_replicas_agree_to_the_last_digit_however_they_batched_the_impressions(engine):
+    for start in range(0, 600, 20):
+        rows = LATER[start : start + 20]
+        engine.record([event(r.user, r.item, label=r.label, timestamp=r.timestamp) for r in rows])
+        engine.sync_impressions()
+    with engine_on(engine.store, "cpu") as fresh:
+        assert logits(fresh, "u1").tolist() == logits(engine, "u1").tolist()
+
+
 def test_replicas_agree_whenever_they_started(engine):
     for start in range(0, 600, 100):
         rows = LATER[start : start + 100]
