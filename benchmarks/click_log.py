@@ -10,7 +10,7 @@ import pyarrow
 import pyarrow.csv
 
 from kni.common.iterables import paged
-from kni.service.http.schemas import MAX_LIST
+from kni.service.http.schemas.limits import MAX_LIST
 
 CONTEXT = ("device", "page", "shown", "subscriber")
 STEP_SECONDS = 600

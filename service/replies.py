@@ -3,15 +3,12 @@
 They are typed dictionaries because pydantic models would cost more to build than a list does.
 """
 
-from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, GetPydanticSchema
 from typing_extensions import TypedDict
-
-from ..store.bundle.manifest import ScoreMeaning
 
 ListSource = Literal["personal", "popular"]
 _Floats = Annotated[NDArray[np.float64], GetPydanticSchema(lambda _, schema: schema(list[float]))]
@@ -163,34 +160,6 @@ class Users(TypedDict):
 
 class Items(TypedDict):
     items: list[Item]
-
-
-class ReleaseSummary(TypedDict):
-    release: str
-    percent: Annotated[float, _about("The share of users that it serves.")]
-    model: str
-    note: str | None
-    created: datetime
-    counts: dict[str, int]
-    settings: dict[str, Any]
-    metrics: dict[str, dict[str, float]]
-    score_meaning: Annotated[
-        ScoreMeaning,
-        _about(
-            "A score is the probability of a `click` on the item when it is shown, or of a high "
-            "`rating`. A `relative` one is no click rate: 0.5 is as likely as a random item."
-        ),
-    ]
-    context: Annotated[list[str], _about("The fields of context that it knows.")]
-    attributes: list[str]
-    replies: int
-    clicks: int
-
-
-class Serving(TypedDict):
-    live: ReleaseSummary
-    canary: ReleaseSummary | None
-    device: str
 
 
 class Health(TypedDict):

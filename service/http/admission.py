@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ...common.errors import InputError, TooLargeError, UnavailableError
-from .schemas import MAX_BATCH_ITEMS, MAX_BODY_BYTES, MAX_K, MAX_PARAMETERS
+from .schemas.limits import MAX_BATCH_ITEMS, MAX_BODY_BYTES, MAX_K, MAX_PARAMETERS
 
 _KIB, _MIB = 1 << 10, 1 << 20
 SHORT_QUERY_BYTES = 2 * _KIB

@@ -27,7 +27,7 @@ from .auth import Auth
 from .fast_path import FastPath
 from .middleware import Middleware
 from .responses import handle_error
-from .routes import router
+from .routes import ROUTERS
 from .settings import Settings
 from .worker import Worker
 
@@ -102,7 +102,8 @@ def _api(worker: Worker, settings: Settings) -> FastAPI:
     api.state.worker = worker
     # `Auth` checks the keys. This only gives the docs page its Authorize button.
     security = [Depends(HTTPBearer(auto_error=False))] if settings.has_key else []
-    api.include_router(router, dependencies=security)
+    for router in ROUTERS:
+        api.include_router(router, dependencies=security)
     console = _Console(directory=_CONSOLE, html=True)
     api.mount("/console/swagger-ui", _Console(directory=_SWAGGER_UI))
     api.mount("/console", console)

@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
 
 from ...common.errors import InputError
-from .schemas import MAX_BODY_BYTES, MAX_LIST
+from .schemas.limits import MAX_BODY_BYTES, MAX_LIST
 
 MAX_INLINE_BYTES = 128 << 10
 """A body of up to this size is parsed on the event loop, which is quicker than using a thread."""

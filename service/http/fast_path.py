@@ -14,7 +14,8 @@ from ..engine import Reply
 from .admission import SHORT_QUERY_BYTES
 from .bodies import MAX_INLINE_BYTES
 from .responses import encode
-from .schemas import MAX_ID_LENGTH, RecommendParams, ScoreRequest
+from .schemas.limits import MAX_ID_LENGTH
+from .schemas.lists import RecommendParams, ScoreRequest
 from .worker import Worker
 
 _RECOMMEND = "/recommend/"

@@ -15,7 +15,7 @@ from ..runtime import Runtime
 from ..store_engine import StoreEngine
 from . import metrics
 from .batcher import Batcher, Replies, leave_event_loop
-from .schemas import EventBatch
+from .schemas.events import EventBatch
 from .settings import Settings
 from .watcher import Watcher
 

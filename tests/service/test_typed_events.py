@@ -11,7 +11,7 @@ import pytest
 from kni.common.event_types import model_type
 from kni.offline.evaluation.replay import scratch_engine
 from kni.offline.read import ReadOptions, read_interactions
-from kni.service.http.schemas import EventIn
+from kni.service.http.schemas.events import EventIn
 from kni.service.requests import History
 from kni.store.archive import export_to_file
 from kni.store.formats import id_hashes, name_hash
