@@ -46,6 +46,7 @@ _FLAGS = [
     _flag("quantity_column", str, "Quantities or counts. Negative ones are returns.", "COLUMN"),
     _flag("basket_column", str, "The orders or invoices that group rows.", "COLUMN"),
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
+    _flag("description_column", str, "The descriptions in the items file.", "COLUMN,..."),
     _flag("context", str, "Columns that affect clicks, such as 'device,page'.", "COLUMN,..."),
     _flag("positive_rating", float, "The lowest positive rating; by default 70% of the top."),
     _flag("event_labels", str, "What each event means: 'buy=1,shown=0,*=skip'.", "TYPE=LABEL,..."),

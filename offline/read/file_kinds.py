@@ -170,6 +170,12 @@ ITEMS = FileKind(
     ],
 )
 
+_DESCRIPTIONS = "description", "desc", "descriptionhtml"
+DESCRIPTION_NAMES = _names("item product short long full", *_DESCRIPTIONS) | _names(
+    f"{' '.join(_DESCRIPTIONS)} body bodyhtml summary overview synopsis plot abstract blurb excerpt"
+    " postcontent postexcerpt detaildesc"
+)
+
 USERS = FileKind(".user", [Role("user", [*_USERS, _names("id")], required=True)])
 
 GRAPH = FileKind(

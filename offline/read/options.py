@@ -22,6 +22,8 @@ class ReadOptions:
     quantity_column: str | None = None
     basket_column: str | None = None
     title_column: str | None = None
+    description_column: str | None = None
+    """One column, or several with commas between them."""
     context: tuple[str, ...] = ()
     """The columns that describe the circumstances of a row, such as the device or the page."""
     context_optional: bool = False

@@ -128,6 +128,20 @@ class Unchanged:
     changed_names: list[str]
     attributes: Triples
     """Its facts of the attributes in `changed_names`."""
+    descriptions: dict[str, str] = field(default_factory=dict[str, str])
+
+
+@dataclass(frozen=True)
+class ItemVectors:
+    """One column of ready-made vectors, for the items that have one."""
+
+    items: list[str]
+    values: NDArray[np.float32]
+    """[items, width]"""
+
+    @property
+    def width(self) -> int:
+        return self.values.shape[1]
 
 
 @dataclass(frozen=True)
@@ -143,3 +157,7 @@ class ItemTable:
     hidden: frozenset[str]
     """The items that the exports leave hidden."""
     unchanged: Unchanged
+    descriptions: dict[str, str] = field(default_factory=dict[str, str])
+    """The text of the items that have some, with any HTML still in it."""
+    vectors: dict[str, ItemVectors] = field(default_factory=dict[str, ItemVectors])
+    """By the name of their column."""

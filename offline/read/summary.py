@@ -156,6 +156,12 @@ def describe_catalogue(catalogue: ItemTable, items: list[str]) -> str:
         f"Catalogue: {counted(len(catalogue.titles), 'item')}",
         f"covers {_covered(items, catalogue.titles, 'item')}",
     ]
+    if catalogue.descriptions:
+        parts.append(f"{len(catalogue.descriptions):,} with a description")
+    parts += (
+        f"{len(column.items):,} with a vector of {column.width:,} numbers in {quoted(name)}"
+        for name, column in catalogue.vectors.items()
+    )
     for wanted, phrase in phrases.items():
         if names := [name for name, use in uses if use == wanted]:
             parts.append(f"{phrase}: {listed(names)}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from ....common.errors import InputError
-from ..file_kinds import IGNORED, FileKind, Role, name_key
+from ..file_kinds import DESCRIPTION_NAMES, IGNORED, FileKind, Role, name_key
 from ..formats.parquet_json import StructuredTable
 from ..formats.table import Field, Table
 from ..messages import counted, listed, quoted
@@ -85,19 +85,30 @@ def numbered_field(table: Table, choice: str) -> Field | None:
     return table.fields[int(choice) - 1] if is_position else None
 
 
+def find_descriptions(table: Table, choice: str | None, free: list[Field]) -> list[Field]:
+    """The columns that `--description-column` names, or else those of `free` with a usual name."""
+    if choice is None:
+        return [field for field in free if name_key(field.name) in DESCRIPTION_NAMES]
+    flag = "--description-column"
+    names = [choice] if named_field(table, choice, flag) else choice.split(",")
+    return [flagged_field(table, name.strip(), flag) for name in names if name != IGNORED]
+
+
+def flagged_field(table: Table, choice: str, flag: str) -> Field:
+    if field := named_field(table, choice, flag) or numbered_field(table, choice):
+        return field
+    raise InputError(
+        f"{table.name} has no column {quoted(choice)} for {flag}; {_list_columns(table)}"
+    )
+
+
 def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
     choice = kind.chosen.get(role.name)
     if choice is None or choice == IGNORED:
         return None
-    if field := named_field(table, choice, role.flag):
-        return field
     if not kind.strict_flags and role.required:
-        return None
-    if field := numbered_field(table, choice):
-        return field
-    raise InputError(
-        f"{table.name} has no column {quoted(choice)} for {role.flag}; {_list_columns(table)}"
-    )
+        return named_field(table, choice, role.flag)
+    return flagged_field(table, choice, role.flag)
 
 
 def _by_name(table: Table, role: Role, free: list[Field]) -> Field | None:

@@ -17,7 +17,7 @@ NEWEST_VERSION = 2
 _HEAD = "kni-export"  # The type of an export's first line.
 _FIELDS = {
     **dict.fromkeys(["type", "user", "item", "id", "title", "file_title"], "VARCHAR"),
-    **dict.fromkeys(["event", "basket"], "VARCHAR"),
+    **dict.fromkeys(["event", "basket", "description", "file_description", "vector"], "VARCHAR"),
     **dict.fromkeys(["version", "label", "rating", "quantity", "timestamp", "received"], "DOUBLE"),
     **dict.fromkeys(["attributes", "file_attributes"], "MAP(VARCHAR, VARCHAR[])"),
     **dict.fromkeys(["hidden", "reset", "in_file"], "BOOLEAN"),

@@ -7,9 +7,12 @@ something else, the file changed later, and so it wins.
 from ....common.values import same_values
 from ..workspace import Workspace
 
+TEXTS = "title", "description"
+"""The columns of the table `titles`, beside the item."""
+
 
 def select_changes(space: Workspace, *, has_file: bool) -> None:
-    """Fills the tables `new_items`, `new_titles` and `new_values` with the changes that stand."""
+    """Fills the tables `new_items` and `new_values`, and one for each text, with what stands."""
     space.run(f"""
         CREATE VIEW all_changes AS
         SELECT *, row_number() OVER (ORDER BY received, rowid) AS seq
@@ -23,13 +26,6 @@ def select_changes(space: Workspace, *, has_file: bool) -> None:
 
         CREATE TABLE new_items AS SELECT DISTINCT item FROM changes WHERE NOT left_file;
 
-        CREATE TABLE new_titles AS
-        SELECT item, latest.title FROM (
-            FROM changes WHERE title IS NOT NULL
-            QUALIFY row_number() OVER (PARTITION BY item ORDER BY seq DESC) = 1
-        ) latest LEFT JOIN titles USING (item)
-        WHERE NOT left_file AND NOT (comparable AND file_title IS DISTINCT FROM titles.title);
-
         CREATE TABLE new_values AS
         SELECT item, name, given, CASE WHEN comparable THEN file_attributes[name] END AS was FROM (
             SELECT *, entry.key AS name, entry.value AS given
@@ -37,6 +33,15 @@ def select_changes(space: Workspace, *, has_file: bool) -> None:
             QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY seq DESC) = 1
         ) WHERE NOT left_file
     """)
+    for text in TEXTS:
+        space.run(f"""
+            CREATE TABLE new_{text}s AS
+            SELECT item, latest.{text} FROM (
+                FROM changes WHERE {text} IS NOT NULL
+                QUALIFY row_number() OVER (PARTITION BY item ORDER BY seq DESC) = 1
+            ) latest LEFT JOIN titles USING (item)
+            WHERE NOT left_file AND NOT (comparable AND file_{text} IS DISTINCT FROM titles.{text})
+        """)
     spelled_differently = space.run("""
         SELECT new_values.rowid, was, coalesce(now, []) AS listed FROM new_values LEFT JOIN (
             SELECT head AS item, relation AS name, list(DISTINCT tail) AS now FROM facts
@@ -51,16 +56,17 @@ def select_changes(space: Workspace, *, has_file: bool) -> None:
 def apply_changes(space: Workspace) -> frozenset[str]:
     """Applies what `select_changes` chose. Returns the hidden items, which no file overrides."""
     space.run("""
-        INSERT INTO titles SELECT item, NULL FROM new_items ANTI JOIN titles USING (item);
-
-        UPDATE titles SET title = new_titles.title
-        FROM new_titles WHERE titles.item = new_titles.item;
+        INSERT INTO titles (item) SELECT item FROM new_items ANTI JOIN titles USING (item);
 
         DELETE FROM facts USING new_values WHERE head = item AND relation = name;
 
         INSERT INTO facts
         FROM (SELECT item, name, unnest(given) AS value FROM new_values) WHERE value IS NOT NULL
     """)
+    for text in TEXTS:
+        space.run(
+            f"UPDATE titles SET {text} = n.{text} FROM new_{text}s n WHERE titles.item = n.item"
+        )
     # arg_max ignores the changes in which `hidden` is NULL.
     hidden = space.run("SELECT item FROM all_changes GROUP BY item HAVING arg_max(hidden, seq)")
     return frozenset(item for (item,) in hidden)

@@ -1,21 +1,25 @@
 """Reads the items file, and applies to it the catalogue changes that exports carry."""
 
 import time
+from math import inf
 
 from ....common.errors import InputError
 from ..columns.numbers import AmbiguousNumberError, normalize_numbers
-from ..columns.roles import describe_columns, find_columns
+from ..columns.roles import describe_columns, find_columns, find_descriptions
+from ..columns.vectors import find_vectors
 from ..file_kinds import IGNORED, ITEMS, FileKind
 from ..formats.delimited import DelimitedTable
-from ..formats.detect import open_tables
+from ..formats.detect import open_tables, wrap_errors
 from ..formats.table import Field, Table
 from ..messages import listed
-from ..parsed import Interactions, ItemTable, Triples, Unchanged
+from ..parsed import Interactions, ItemTable, ItemVectors, Triples, Unchanged
 from ..workspace import Workspace
-from .item_changes import apply_changes, select_changes
+from .item_changes import TEXTS, apply_changes, select_changes
+from .item_vectors import merged, read_vectors, with_changes
 from .private_columns import private_columns
 from .rules import KEPT, TOTALS, Skip, bad_cell, load_text, non_data_rules, required
 
+_MAX_HEADLINE = 200
 # MovieLens publishes its films without a header. In `u.item` each genre is a column of flags.
 _U_ITEM_COLUMNS = ["release_date", "video_release_date", "url"]
 _U_ITEM_GENRES = [
@@ -27,47 +31,65 @@ _U_ITEM_GENRES = [
 
 def load_items(space: Workspace, items: str | None, log: Interactions) -> ItemTable | None:
     """Reads the items file at `items`, if any. Later loaders find its ids in the table `titles`."""
-    space.run("CREATE TABLE titles (item VARCHAR, title VARCHAR)")
+    space.run("CREATE TABLE titles (item VARCHAR, title VARCHAR, description VARCHAR)")
     space.run("CREATE TABLE facts (head VARCHAR, relation VARCHAR, tail VARCHAR)")
-    read_at = None
+    read_at, vectors = None, dict[str, ItemVectors]()
     if items is not None:
         read_at, kind = time.time(), ITEMS.with_choices(space.options)
         for table in open_tables(space, [items], kind):
-            _load_file(space, table, kind, log)
+            _load_file(space, table, kind, log, vectors)
         _check_overlap(space, items)
-    space.run("""
-        CREATE OR REPLACE TABLE titles AS
-        SELECT item, last(title ORDER BY rowid) FILTER (title IS NOT NULL) AS title
-        FROM titles GROUP BY item
-    """)
+    latest = ", ".join(f"arg_max({text}, rowid) AS {text}" for text in TEXTS)
+    space.run(f"CREATE OR REPLACE TABLE titles AS SELECT item, {latest} FROM titles GROUP BY item")
     select_changes(space, has_file=items is not None)
     unchanged = Unchanged(
         read_at,
-        dict(space.run("FROM titles ORDER BY item")),
+        _texts(space, "title"),
         [name for (name,) in space.run("SELECT DISTINCT relation FROM facts ORDER BY 1")],
         [name for (name,) in space.run("SELECT DISTINCT name FROM new_values ORDER BY 1")],
         _facts(space, "FROM facts WHERE relation IN (SELECT name FROM new_values)"),
+        _descriptions(space),
     )
     hidden = apply_changes(space)
-    titles = dict(space.run("FROM titles ORDER BY item"))
+    titles = _texts(space, "title")
     if not titles and not hidden:
         return None
-    return ItemTable(titles, _facts(space, "FROM facts"), hidden, unchanged)
+    facts, vectors = _facts(space, "FROM facts"), with_changes(space, vectors)
+    return ItemTable(titles, facts, hidden, unchanged, _descriptions(space), vectors)
+
+
+def _texts(space: Workspace, name: str) -> dict[str, str | None]:
+    return dict(space.run(f"SELECT item, {name} FROM titles ORDER BY item"))
+
+
+def _descriptions(space: Workspace) -> dict[str, str]:
+    return {item: text for item, text in _texts(space, "description").items() if text}
 
 
 def _facts(space: Workspace, query: str) -> Triples:
     return Triples(*space.fetch_distinct(query, ["head", "relation", "tail"]))
 
 
-def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions) -> None:
+def _load_file(
+    space: Workspace,
+    table: Table,
+    kind: FileKind,
+    log: Interactions,
+    vectors: dict[str, ItemVectors],
+) -> None:
     columns = find_columns(table, kind)
     if not table.has_header and len(table.fields) > 1 and kind.chosen.get("title") != IGNORED:
         columns.setdefault("title", table.fields[1])
     others = [field for field in table.fields if field not in columns.values()]
+    descriptions = find_descriptions(table, space.options.description_column, others)
+    with wrap_errors(table.name):
+        widths = find_vectors(space, table, others)
+    others = [field for field in others if field not in [*descriptions, *widths]]
     values = {
         "item": columns["item"].text,
         "title": _normalized_text(columns["title"]) if "title" in columns else "NULL",
     } | {field.cell: _normalized_text(field) for field in others}
+    values |= {field.cell: _description(field) for field in descriptions}
     space.run("DROP TABLE IF EXISTS items")
     rules = [
         *non_data_rules(columns, ["item"], list(values)),
@@ -76,14 +98,29 @@ def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions
     ]
     loaded = load_text(space, table, "items", values, rules)
     attributes = _attribute_names(table, others)
-    cells = {field: field.cell for field in attributes}
+    cells = {field: field.cell for field in [*attributes, *descriptions]}
     if "title" in columns:
         cells[columns["title"]] = "title"
     private = private_columns(space, cells, log)
     attributes = {field: name for field, name in attributes.items() if field not in private}
     columns = {role: field for role, field in columns.items() if field not in private}
+    descriptions = [field for field in descriptions if field not in private]
     title = "title" if "title" in columns else "NULL"
-    space.run(f"INSERT INTO titles SELECT item, {title} FROM items WHERE {KEPT}")
+    if descriptions and "title" not in columns and "title" not in kind.chosen:
+        columns["title"] = min(descriptions, key=lambda f: sum(map(len, table.sample_of(f))) or inf)
+        title = _headline(columns["title"].cell)
+    joined = f"concat_ws(chr(10), {', '.join(field.cell for field in descriptions) or 'NULL'})"
+    space.run(
+        f"INSERT INTO titles SELECT item, {title}, nullif({joined}, '') FROM items WHERE {KEPT}"
+    )
+    for field, width in widths.items():
+        name = field.name or f"column_{field.position + 1}"
+        if name in vectors and vectors[name].width != width:
+            raise InputError(
+                f"{table.name}, {field}: the vectors have {width} numbers, and those of an earlier "
+                f"file have {vectors[name].width}; make them all with one model"
+            )
+        vectors[name] = merged(vectors.get(name), read_vectors(space, table, field, width))
     for field, name in attributes.items():
         _add_attribute(space, table, field, name)
     if _is_u_item(table):
@@ -91,6 +128,7 @@ def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions
             flagged = f"SELECT item, 'genre', ? FROM items WHERE {KEPT} AND {field.cell} = '1'"
             space.run(f"INSERT INTO facts {flagged}", genre)
     note = f"{table.name}: {loaded}; {describe_columns(table, columns, list_unused=False)}"
+    note += f", description from {' and '.join(map(str, descriptions))}" if descriptions else ""
     space.notes.append(
         f"{note}; attributes from {listed(attributes.values())}" if attributes else note
     )
@@ -102,6 +140,18 @@ def _load_file(space: Workspace, table: Table, kind: FileKind, log: Interactions
 def _normalized_text(field: Field) -> str:
     """Normalizes a title or a value, so that it matches what a person types in a search."""
     return f"replace(nfc_normalize({field.text}), '\N{NO-BREAK SPACE}', ' ')"
+
+
+def _description(field: Field) -> str:
+    """SQL for the text. A list of paragraphs becomes lines."""
+    lines = f"array_to_string(TRY_CAST(TRY_CAST({field.text} AS JSON) AS VARCHAR[]), chr(10))"
+    return f"nullif(coalesce(if(prefix({field.text}, '['), {lines}, NULL), {field.text}), '')"
+
+
+def _headline(description: str) -> str:
+    """SQL for the start of a description without its HTML tags, to serve as a title."""
+    plain = rf"regexp_replace({description}, '(</?[a-zA-Z][^>]*>|[\s\x{{a0}}])+', ' ', 'g')"
+    return f"nullif(rtrim(left(ltrim(nfc_normalize({plain})), {_MAX_HEADLINE})), '')"
 
 
 def _separator(table: Table) -> str | None:
