@@ -15,6 +15,7 @@ _Floats = Annotated[NDArray[np.float64], GetPydanticSchema(lambda _, schema: sch
 
 
 _SCORE = "A probability. `score_meaning` in `GET /release` says of what."
+_REQUEST_ID = "Echo it in an event to count a click for the release."
 
 
 def _about(description: str, *examples: Any) -> Any:
@@ -38,7 +39,7 @@ class RankedList(TypedDict):
 
 
 class Recommendations(RankedList):
-    request_id: Annotated[str, _about("Echo it in an event to count a click for the release.")]
+    request_id: Annotated[str, _about(_REQUEST_ID)]
 
 
 class RecommendationBatch(TypedDict):
@@ -70,6 +71,10 @@ class SimilarItems(TypedDict):
     item: str
     items: list[SimilarItem]
     release: str
+
+
+class SimilarItemsWithId(SimilarItems):
+    request_id: Annotated[str, _about(_REQUEST_ID)]
 
 
 class SharedFact(TypedDict):

@@ -23,6 +23,7 @@ from .live.counts import COUNT_ROW, IMPRESSION_ROW, Counts
 from .live.events import Events
 from .live.impressions import impressions_key, stored_impressions
 from .live.item_change import ItemChange
+from .live.recent import RecentEvents
 from .live.records import LiveRecord, live_key, read_pages
 from .releases.registry import Releases
 from .releases.release import Release
@@ -86,6 +87,7 @@ class Store:
         self.namespace = namespace
         self.releases = Releases(self._backend, self._override_changes)
         self.events = Events(self._backend)
+        self.recent = RecentEvents(self._backend, self.events)
         self.catalogue = CatalogueLog(self._backend)
         cutoffs, trending = self.releases.cutoffs, partial(old_formats.trending, self._backend)
         self.counts = Counts(self._backend, "counts", COUNT_ROW, cutoffs, trending)
