@@ -13,7 +13,7 @@ from ..common.errors import InputError
 from ..common.files import drafted
 from ..common.iterables import paged
 from ..service.engine import Engine
-from ..service.requests import BatchRecommend
+from ..service.requests import BatchRecommend, Recommend
 from .progress import Progress
 
 _SCHEMA = pyarrow.schema(
@@ -57,7 +57,7 @@ def recommend_all(engine: Engine, k: int, out: Path, progress: Progress) -> int:
 
 
 def _table(engine: Engine, users: list[str], k: int) -> _Table:
-    [reply] = engine.ask([BatchRecommend(users, k)])
+    [reply] = engine.ask([BatchRecommend(users, Recommend(k=k))])
     owners = np.arange(len(users)).repeat(reply["lengths"])
     columns = {
         "user": pyarrow.array(users).take(owners),

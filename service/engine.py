@@ -12,6 +12,7 @@ from typing import Any
 from ..common.errors import InputError, KniError
 from ..store.live.records import Feedback, LiveRecord
 from ..store.store import UserRecords
+from .handlers.attribute_values import find_values
 from .handlers.browse import describe, find_items, history
 from .handlers.explain import explain
 from .handlers.recommend import recommend, recommend_in_columns
@@ -23,7 +24,9 @@ from .requests import (
     Describe,
     Explain,
     FindItems,
+    FindValues,
     History,
+    Lookup,
     Recommend,
     Request,
     Score,
@@ -125,9 +128,7 @@ def _handle(
             return [_handle_one(scorer, request, rows) for request, rows in batch]
 
 
-def _handle_one(
-    scorer: Scorer, request: Explain | History | Describe | FindItems, rows: list[int]
-) -> Reply | KniError:
+def _handle_one(scorer: Scorer, request: Explain | Lookup, rows: list[int]) -> Reply | KniError:
     try:
         match request:
             case Explain():
@@ -138,6 +139,8 @@ def _handle_one(
                 return describe(scorer.loaded, request)
             case FindItems():
                 return find_items(scorer.loaded, request)
+            case FindValues():
+                return find_values(scorer.loaded, request)
     except InputError as error:
         return error
 

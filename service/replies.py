@@ -159,6 +159,21 @@ class ItemDetails(Item):
     attributes: dict[str, list[str]]
 
 
+class AttributeValue(TypedDict):
+    value: Annotated[str, Field(examples=["Camping"])]
+    items: Annotated[int, _about("How many visible items have it.")]
+
+
+class AttributeValues(TypedDict):
+    name: Annotated[str, Field(examples=["category"])]
+    values: Annotated[list[AttributeValue], _about("The commonest first.")]
+    range: Annotated[list[float] | None, _about("The lowest and highest, if it is numeric.")]
+
+
+class Attributes(TypedDict):
+    attributes: list[AttributeValues]
+
+
 class Users(TypedDict):
     users: list[str]
 

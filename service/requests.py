@@ -47,6 +47,11 @@ class Recommend(_AboutOneUser):
     only_seen: bool = False
     diversity: float = 0.0
     context: Context | None = None
+    boost: Sequence[str] = ()
+    """Each is a filter and a factor on the odds, such as "brand:Acme*1.5"."""
+    pin: Sequence[str] = ()
+    at_most: Sequence[str] = ()
+    """Each is an attribute and how many items may share a value of it, such as "category:2"."""
 
     @property
     def contexts(self) -> Sequence[Context]:
@@ -55,17 +60,20 @@ class Recommend(_AboutOneUser):
     @property
     def cost(self) -> int:
         listed = len(self.history) + len(self.cart) + len(self.candidates or ()) + len(self.exclude)
-        listed += _COST_OF_FILTER * len(self.filter)
+        listed += len(self.pin) + _COST_OF_FILTER * (
+            len(self.filter) + len(self.boost) + len(self.at_most)
+        )
         return _COST_OF_USER + 4 * (self.offset + self.k) + listed
 
 
 @dataclass(slots=True)
 class BatchRecommend(_Request):
-    """Plain top-N for many users of one release, answered in columns."""
+    """Top-N for many users of one release, answered in columns."""
 
     cost: ClassVar[int] = _COST_OF_SCAN
     users: Sequence[str]
-    k: int
+    each: Recommend
+    """What to ask for each user. It has no user, history, cart or context of its own."""
 
 
 @dataclass(slots=True)
@@ -133,4 +141,13 @@ class FindItems(_Request):
     limit: int
 
 
-Request = Recommend | BatchRecommend | Score | Similar | Explain | History | Describe | FindItems
+@dataclass(slots=True)
+class FindValues(_Request):
+    users: ClassVar[Sequence[str]] = ()
+    cost: ClassVar[int] = _COST_OF_SCAN
+    text: str
+    limit: int
+
+
+Lookup = History | Describe | FindItems | FindValues
+Request = Recommend | BatchRecommend | Score | Similar | Explain | Lookup

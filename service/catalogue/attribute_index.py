@@ -18,6 +18,7 @@ from ...common.cache import Cache
 from ...common.values import canonical, number_or_nan
 from ...store.bundle.items import NO_ATTRIBUTE, Attribute
 from ...store.formats import id_hashes
+from .value_groups import KeyTable, ValueGroups
 
 _MAX_RECENT = 128
 _BYTES_OF_FILTERS = 4 << 20
@@ -49,6 +50,17 @@ class ValueTable:
         for code in np.flatnonzero(self.attribute.nodes >= 0).tolist():
             codes[canonical(self.attribute.values[code])].append(code)
         return dict(codes)
+
+    @cached_property
+    def keys(self) -> KeyTable:
+        return KeyTable(self.attribute.items, self.parsed["hash"][self.attribute.codes])
+
+    @property
+    def parsed(self) -> NDArray[Any]:
+        """[values]: the `hash` of each one's canonical form, and its `number` or NaN."""
+        if self._parsed is None:
+            self._parsed = _parse(self.attribute.values)
+        return self._parsed
 
     def having(self, conditions: frozenset[Condition], size: int) -> NDArray[np.bool_]:
         """[size], a new array: whether each item has a value that meets any of the conditions."""
@@ -89,11 +101,9 @@ class ValueTable:
         return ValueTable(attribute.by_item(), parsed)
 
     def _meeting(self, condition: str | Range) -> NDArray[np.bool_]:
-        if self._parsed is None:
-            self._parsed = _parse(self.attribute.values)
         if isinstance(condition, str):
-            return self._parsed["hash"] == id_hashes([condition])[0]
-        numbers, (low, high) = self._parsed["number"], map(float, condition)
+            return self.parsed["hash"] == id_hashes([condition])[0]
+        numbers, (low, high) = self.parsed["number"], map(float, condition)
         inside = (numbers > low) & (numbers < high)
         # Many long numbers round to the same float, so those at the ends are compared exactly.
         for code in np.flatnonzero((numbers == low) | (numbers == high)).tolist():
@@ -118,6 +128,16 @@ class AttributeIndex:
     def values_of(self, item: int) -> list[str]:
         recent = self._recent.get(item)
         return self._settled.attribute.values_of(item) if recent is None else recent
+
+    @cached_property
+    def groups(self) -> ValueGroups:
+        recent = {item: _parse(values)["hash"].tolist() for item, values in self._recent.items()}
+        return ValueGroups(self._settled.keys, recent)
+
+    @cached_property
+    def table(self) -> ValueTable:
+        """All the values as they are now. After a change, it costs a pass over them."""
+        return self._settled.replaced(self._recent) if self._recent else self._settled
 
     @cached_property
     def is_empty(self) -> bool:

@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.cache import Cache
 from ...common.errors import InputError
 from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
 from ...store.bundle.items import NO_ATTRIBUTE, Attribute
@@ -23,6 +24,8 @@ class Attributes:
         self._current = {name: AttributeIndex(table) for name, table in self.trained.items()}
         self.changed_names: frozenset[str] = frozenset()
         """The attributes in which any item may differ from training."""
+        self.cache = Cache()
+        """For what is computed from these attributes. Each version has its own."""
 
     def names(self) -> list[str]:
         return [name for name, column in self._current.items() if not column.is_empty]
@@ -36,7 +39,14 @@ class Attributes:
         changed = copy.copy(self)
         changed._current = {name: columns[name] for name in sorted(columns)}
         changed.changed_names = self.changed_names.union(changes)
+        changed.cache = Cache()
         return changed
+
+    def column(self, name: str, *, field: str | None = None) -> AttributeIndex:
+        """An attribute that some item has. An error blames the request's `field`."""
+        if name not in self._current or self._current[name].is_empty:
+            raise self._unknown(name, field)
+        return self._current[name]
 
     def values_of(self, item: int, name: str) -> list[str]:
         return self._current[name].values_of(item)
@@ -73,11 +83,14 @@ class Attributes:
                 return bool(sign), name, text[len(sign) + len(name) + 1 :]
         if ":" not in text:
             raise InputError(f"{text!r} is not of the form attribute:value", field="filter")
+        raise self._unknown(text.removeprefix("-").partition(":")[0], "filter")
+
+    def _unknown(self, name: str, field: str | None) -> InputError:
+        names = self.names()
         known = ", ".join(names[:_NAMES_IN_ERROR]) + (", …" if names[_NAMES_IN_ERROR:] else "")
-        asked = text.removeprefix("-").partition(":")[0]
-        raise InputError(
-            f"no item has the attribute {asked!r}; the known ones are: {known or 'none'}",
-            field="filter",
+        return InputError(
+            f"no item has the attribute {name!r}; the known ones are: {known or 'none'}",
+            field=field,
         )
 
 

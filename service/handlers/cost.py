@@ -2,7 +2,7 @@
 
 from ..release.loaded import LoadedRelease
 from ..requests import COST_OF_SHARED_SCAN, Recommend, Request, Score
-from .recommend import retrieval_depth
+from ..scoring.stages import retrieval_depth
 
 # Costs are counted in items scored by an inner product.
 _ITEMS_SCANNED_PER_COST = 250
@@ -27,8 +27,9 @@ def _ranking_cost(loaded: LoadedRelease, request: Request) -> int:
     if request.candidates is not None:
         return pair_cost * len(request.candidates)
     depth = retrieval_depth(loaded, request)
-    # Any filter may turn out to be a narrow one, which the index leaves to the exact search.
-    if loaded.index and loaded.index.places(depth, 0.0 if request.filter else 1.0) == depth:
+    # Any filter or rule may turn out to be one that the index leaves to the exact search.
+    is_plain = not (request.filter or request.boost or request.at_most)
+    if loaded.index and loaded.index.places(depth, float(is_plain)) == depth:
         return pair_cost * depth
     scan = min(len(loaded.catalogue) // _ITEMS_SCANNED_PER_COST, COST_OF_SHARED_SCAN)
     return scan + pair_cost * depth

@@ -19,7 +19,9 @@ from .schemas.lists import RecommendParams, ScoreRequest
 from .worker import Worker
 
 _RECOMMEND = "/recommend/"
-_REPEATABLE = ("cart", "exclude", "filter")
+_REPEATABLE = {
+    name for name, field in RecommendParams.model_fields.items() if field.default_factory
+}
 _JSON = (b"content-type", b"application/json")
 
 

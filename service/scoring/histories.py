@@ -74,6 +74,15 @@ class StoredHistories(Histories):
         kept = np.ones(len(items), bool) if returning else self._final[span]
         return items[kept if since is None else kept & (self._dated(self._times[span]) >= since)]
 
+    def left_out(
+        self, row: int, since: float | None, include_seen: bool | None
+    ) -> NDArray[np.int32]:
+        """The seen items that a row's lists do not have. None leaves that to the release."""
+        if include_seen:
+            return self.entries.items[:0]
+        all_seen = include_seen is False or not self._loaded.manifest.serving.in_order
+        return self.seen(row, since, returning=all_seen)
+
     @cached_property
     def _final(self) -> NDArray[np.bool_]:
         """[entries]: whether the item does not come back after it."""

@@ -3,6 +3,9 @@
 A user with no likes needs only the most popular items. For the others, a GPU or an index may pick
 the candidates. The exact search fills any places that remain, so pages never overlap. A
 user's own items, where a repeat head scores them, are kept out of the search and merged in after.
+
+The popular items and the index know nothing of boosts. So they fill only the places that no item
+outside their picks could take, even with the highest boost.
 """
 
 from collections import defaultdict
@@ -16,6 +19,10 @@ from numpy.typing import NDArray
 from ...common.context import Context
 from ...common.histories import spans
 from ...common.iterables import paged
+from ..release.loaded import LoadedRelease
+from ..release.popular_items import highest
+from ..search.boosts import Boost, QueryBoosts
+from ..search.mask import Mask
 from ..search.queries import Queries
 from ..search.top_k import Ranking, ScoredPairs
 from .repeats import Repeats
@@ -32,15 +39,25 @@ class Search:
     filters: tuple[str, ...]
     excluded: NDArray[Any]
     context: Context | None = None
+    candidates: NDArray[np.int32] | None = None
+    """If given, these are ranked in place of the catalogue."""
+    boost: Boost | None = None
+    optional: int = 0
+    """How many of the places are not worth any extra work."""
+    mask: Mask | None = None
+    """Narrower than the filters, and in their place. Neither a GPU nor an index is used then."""
     ranking: Ranking = NOTHING
-    """The items found so far, and their logits."""
+    """The items found so far, and their logits with any boost."""
+
+    def allowed(self, loaded: LoadedRelease) -> Mask:
+        return self.mask or loaded.eligible(self.filters)
 
     def extend(self, more: Ranking) -> None:
         (items, logits), self.depth = self.ranking, self.depth - len(more[0])
         if len(items):
             more = np.concatenate([items, more[0]]), np.concatenate([logits, more[1]])
         self.ranking = more
-        if self.depth:
+        if self.depth > self.optional:
             self.excluded = np.union1d(self.excluded, more[0])
 
 
@@ -55,6 +72,8 @@ def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
     items, logits = map(np.concatenate, zip(*(search.ranking for search in searches), strict=True))
     counts = np.array([len(search.ranking[0]) for search in searches])
     found = ScoredPairs(np.arange(len(searches)).repeat(counts), items, logits)
+    # Where a search left optional places open, nothing is known of what comes after its last item.
+    depths = np.where(counts >= depths - [search.optional for search in searches], counts, depths)
     for search, ranking in zip(searches, _merged(found, own, counts, depths), strict=True):
         search.ranking = ranking
 
@@ -69,7 +88,7 @@ def _merged(
     floors[found.rows, places] = found.scores
     np.minimum.accumulate(floors, axis=1, out=floors)
     contends = (own.scores >= floors[np.arange(len(depths)), depths - 1][own.rows]).nonzero()[0]
-    rows, items, logits = ScoredPairs.joined([ScoredPairs._make(a[contends] for a in own), found])
+    rows, items, logits = ScoredPairs.joined([own.take(contends), found])
     keys = np.concatenate([own.scores[contends], floors[found.rows, places]])
     order = np.lexsort((items * (keys == logits), keys != logits, -keys, rows))
     rankings = ScoredPairs(rows[order], items[order], logits[order]).rankings(len(depths))
@@ -78,7 +97,7 @@ def _merged(
 
 def set_aside(scorer: Scorer, search: Search, items: NDArray[np.integer]) -> NDArray[np.bool_]:
     """Keep some items out of a search, and say which of them it could have listed."""
-    allowed = scorer.loaded.eligible(search.filters).allows(items)
+    allowed = search.allowed(scorer.loaded).allows(items)
     if len(search.excluded):
         allowed &= ~np.isin(items, search.excluded)
     search.excluded = np.concatenate([search.excluded, items])
@@ -92,14 +111,21 @@ def _own_items(scorer: Scorer, repeats: Repeats, searches: Sequence[Search]) -> 
     items, ends = repeats.own.items[places], numbers.searchsorted(np.arange(len(rows) + 1)).tolist()
     allowed = scorer.loaded.catalogue.visible[items]
     for search, span in zip(searches, map(slice, ends, ends[1:]), strict=False):
-        if search.filters or len(search.excluded):
+        if search.filters or search.mask or len(search.excluded):
             allowed[span] = set_aside(scorer, search, items[span])
         else:
             search.excluded = items[span]
-    numbers, raw = numbers[allowed], repeats.raw[places[allowed]]
-    return ScoredPairs(
-        numbers, items[allowed].astype(np.intp), scorer.calibrated(rows[numbers], raw)
-    )
+    numbers, items, raw = numbers[allowed], items[allowed], repeats.raw[places[allowed]]
+    if boosts := _boosts(scorer, searches, rows):
+        raw = raw + boosts.of(numbers, items)
+    return ScoredPairs(numbers, items.astype(np.intp), scorer.calibrated(rows[numbers], raw))
+
+
+def _boosts(
+    scorer: Scorer, searches: Sequence[Search], rows: NDArray[np.intp]
+) -> QueryBoosts | None:
+    boosts = [search.boost for search in searches]
+    return QueryBoosts(boosts, scorer.scales[rows]) if any(boosts) else None
 
 
 def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
@@ -110,24 +136,37 @@ def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
     if loaded.gpu or loaded.index:
         size = (loaded.gpu or loaded.search).max_queries
         shortcut = _SearchGroup.on_gpu if loaded.gpu else _SearchGroup.through_index
-        personalised = (search for search in searches if personal[search.row])
-        for group in _groups(personalised, lambda s: (_depth_class(s), s.filters), size):
+        suited = (
+            s for s in searches if personal[s.row] and not (s.mask or (loaded.gpu and s.boost))
+        )
+        for group in _groups(suited, lambda s: (_depth_class(s), s.filters), size):
             shortcut(_SearchGroup(scorer, group))
     size = loaded.search.max_queries
     for group in _groups(searches, lambda s: (_depth_class(s), personal[s.row]), size):
-        _SearchGroup(scorer, group).exact()
+        _SearchGroup(scorer, group, max(s.depth - s.optional for s in group)).exact()
 
 
 def _popular(scorer: Scorer, search: Search) -> Ranking:
-    items = scorer.loaded.most_popular(search.filters)[: search.depth + len(search.excluded)]
+    items = scorer.loaded.most_popular(search.filters)
+    if search.mask:
+        items = items[search.mask.allows(items)]
+    if not search.boost:
+        items = items[: search.depth + len(search.excluded)]
     if len(search.excluded):
-        items = items[~np.isin(items, search.excluded)][: search.depth]
-    return items, scorer.popular_logits(items)
+        items = items[~np.isin(items, search.excluded)]
+    if not (search.boost and len(items)):
+        return items[: search.depth], scorer.popular_logits(items[: search.depth])
+    boosts = QueryBoosts([search.boost], scorer.scales[[search.row]])
+    popularity = scorer.loaded.bias[0]
+    bar, items = popularity[items[-1]] + boosts.ceilings[0], np.sort(items)
+    raw = popularity[items] + boosts.of(np.zeros(len(items), np.intp), items)
+    best = highest(np.where(raw > bar, raw, -np.inf), search.depth)
+    return items[best], scorer.calibrated(np.array([search.row]), raw[best])
 
 
 def _depth_class(search: Search) -> int:
     """Searches of similar depth run together, so that one deep page does not slow the rest."""
-    return (search.depth >> 5).bit_length()
+    return (search.depth - search.optional >> 5).bit_length()
 
 
 def _groups(
@@ -135,7 +174,7 @@ def _groups(
 ) -> Iterator[list[Search]]:
     groups: dict[Hashable, list[Search]] = defaultdict(list)
     for search in searches:
-        if search.depth:
+        if search.depth > search.optional:
             groups[kind(search)].append(search)
     for group in groups.values():
         yield from paged(group, size)
@@ -144,15 +183,20 @@ def _groups(
 class _SearchGroup:
     """Searches that run together. Only the exact search accepts a mix of filters."""
 
-    def __init__(self, scorer: Scorer, searches: Sequence[Search]) -> None:
+    def __init__(
+        self, scorer: Scorer, searches: Sequence[Search], min_depth: int | None = None
+    ) -> None:
         self._scorer, self._loaded, self._searches = scorer, scorer.loaded, searches
         self._rows = np.array([search.row for search in searches])
+        masks = scorer.loaded.masks([search.filters for search in searches])
         self._queries = Queries(
             scorer.projected.take(self._rows, axis=0),
             scorer.loaded.search_bias(scorer.histories.personal[searches[0].row]),
-            scorer.loaded.masks([search.filters for search in searches]),
+            [search.mask or mask for search, mask in zip(searches, masks, strict=True)],
             [search.excluded for search in searches],
             [search.depth for search in searches],
+            boosts=_boosts(scorer, searches, self._rows),
+            min_depth=min_depth,
         )
 
     def exact(self) -> None:
@@ -175,7 +219,22 @@ class _SearchGroup:
         items = np.concatenate([picked, rising], axis=1)
         items[~self._loaded.eligible(self._searches[0].filters).allows(items)] = -1
         eligible_shares = (items[:, : picked.shape[1]] >= 0).mean(axis=1)
-        self._take_picked(items, index.places(self._queries.depths, eligible_shares))
+        places = index.places(items.shape[1], eligible_shares)
+        if boosts := self._queries.boosts:
+            places = self._safe_places(items, places, boosts)
+        self._take_picked(items, np.minimum(places, self._queries.depths))
+
+    def _safe_places(
+        self, picked: NDArray[np.int64], places: NDArray[np.intp], boosts: QueryBoosts
+    ) -> NDArray[np.intp]:
+        """How many places `picked` fills with boosts, if it fills `places` without them."""
+        rows, items = np.nonzero(picked >= 0)[0], picked[picked >= 0]
+        plain = np.full(picked.shape, -np.inf, np.float32)
+        plain[picked >= 0] = raw = self._scorer.raw(self._rows[rows], items)
+        plain.sort(axis=1)
+        bars = plain[np.arange(len(plain)), -places] + boosts.ceilings
+        safe = rows[raw + boosts.of(rows, items) >= bars[rows]]
+        return np.minimum(np.bincount(safe, minlength=len(places)), places)
 
     def _take_picked(self, picked: NDArray[np.int64], depths: NDArray[np.intp]) -> None:
         """Rank `picked` [searches, candidates] together with the items added after training."""
@@ -188,7 +247,8 @@ class _SearchGroup:
         self._take(ScoredPairs.joined(found).best(depths))
 
     def _raw(self, rows: NDArray[np.intp], items: NDArray[np.intp]) -> NDArray[np.float32]:
-        return self._scorer.raw(self._rows[rows], items)
+        raw, boosts = self._scorer.raw(self._rows[rows], items), self._queries.boosts
+        return raw + boosts.of(rows, items) if boosts else raw
 
     def _take(self, found: ScoredPairs) -> None:
         rows, items, raw = found

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...common.iterables import paged
-from .prefilter import Prefilter
-from .queries import Pairs, Queries
+from .prefilter import Candidates, Prefilter
+from .queries import Queries
 from .top_k import ScoredPairs
 
 _SMALL_CATALOGUE = 100_000
@@ -54,25 +54,31 @@ class ExactSearch:
     def best(
         self, queries: Queries, score: ExactScores, *, only_added: bool = False
     ) -> ScoredPairs:
-        """Each query's best items. `score` gives exact scores for [pairs] of rows and items."""
+        """Each query's best items. `score` gives exact scores for [pairs] of rows and items.
+
+        Each prefilter looks only `queries.depth` deep. Where the best items are spread over several
+        of them, the rankings are still complete well past that depth.
+        """
         prefilters = self._added if only_added else self._trained + self._added
         floors = np.full(len(queries.projected), _NO_FLOOR, np.float32)
         found: list[ScoredPairs] = []
-        for pairs in self._in_parallel(
+        for pairs, raised in self._in_parallel(
             prefilters, lambda prefilter: prefilter.candidates(queries, floors)
         ):
+            np.maximum(floors, raised, out=floors)
             # Pruning sorts all that is held, so it waits until there is much to drop.
             if found and sum(len(part.rows) for part in found) > 2 * queries.depths.sum():
                 found = [kept := ScoredPairs.joined(found).best(queries.depths)]
                 counts = np.bincount(kept.rows, minlength=len(floors))
                 full = (counts == queries.depths) & (counts > 0)
-                floors[full] = kept.scores[counts.cumsum()[full] - 1]
+                floors[full] = np.maximum(floors[full], kept.scores[counts.cumsum()[full] - 1])
             found.append(ScoredPairs(*pairs, score(*pairs)))
-        return ScoredPairs.joined(found).best(queries.depths)
+        scored = ScoredPairs.joined(found)
+        return scored.take(scored.scores >= floors[scored.rows]).best(queries.depths)
 
     def _in_parallel(
-        self, prefilters: list[Prefilter], scan: Callable[[Prefilter], Pairs]
-    ) -> Iterator[Pairs]:
+        self, prefilters: list[Prefilter], scan: Callable[[Prefilter], Candidates]
+    ) -> Iterator[Candidates]:
         """Scan one prefilter on each thread at a time, so later ones start from higher floors."""
         for wave in paged(prefilters, self._threads):
             yield from list(_pool(self._threads).map(scan, wave)) if wave[1:] else map(scan, wave)

@@ -1,5 +1,7 @@
 """The items that pass a filter, as one bit for each item so that many filters can be cached."""
 
+import copy
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +13,11 @@ class Mask:
     def __init__(self, allowed: NDArray[np.bool_]) -> None:
         self._bytes = np.packbits(allowed, bitorder="little")
         self.nbytes = self._bytes.nbytes
+
+    def __and__(self, other: "Mask") -> "Mask":
+        both = copy.copy(self)
+        both._bytes = self._bytes & other._bytes
+        return both
 
     def allows(self, items: NDArray[np.integer]) -> NDArray[np.bool_]:
         return _BITS[self._bytes[items >> 3], items & 7] > 0

@@ -5,7 +5,7 @@ item that scores more than twice the error below that cannot be among the k best
 """
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,12 @@ product (float[queries, width] query, int16[size, width] codes, float[size] bias
 """
 
 
+class Candidates(NamedTuple):
+    pairs: Pairs
+    floors: NDArray[np.float32]
+    """[queries]: `pairs` has every item that reaches this, and a query needs none that does not."""
+
+
 class Prefilter:
     def __init__(self, first: int, codes: NDArray[np.int16]) -> None:
         self._span, self._codes = slice(first, first + len(codes)), codes
@@ -53,33 +59,34 @@ class Prefilter:
         # Two sums in single precision differ by at most this share of their terms' sizes.
         self._sum_error = 2 * codes.shape[1] * 2.0**-24
 
-    def candidates(self, queries: Queries, floors: NDArray[np.float32]) -> Pairs:
+    def candidates(self, queries: Queries, floors: NDArray[np.float32]) -> Candidates:
         """A superset of the pairs that are among a query's best and reach `floors` [queries]."""
         sizes = np.abs(queries.projected)
         sums, from_query = sizes.sum(axis=1), float(sizes.max()) * _QUERY_ERROR * self._largest_sum
         errors = sums * (_UNIT / 2 + self._sum_error * MAX_CODE) + from_query
         if queries.inverse_norms is not None:
             errors *= queries.inverse_norms[self._span].max()
-        passed = self._passing(self._narrow_product, queries, floors, errors + _ROUNDING)
+        rounding = _ROUNDING + queries.boosts.rounding if queries.boosts else _ROUNDING
+        passed, raised = self._passing(self._narrow_product, queries, floors, errors + rounding)
 
         # Where scores lie too close for 8 bits, a product in floats beats scoring all that passed.
         cost_of_floats = len(self._codes) * (_PAIRS_PER_WIDENING + _PAIRS_PER_PRODUCT * len(sums))
         if len(passed) > cost_of_floats + 2 * queries.depth * len(sums):
             # The absolute terms of a cosine add up to at most 1.
             terms = sums * MAX_CODE if queries.inverse_norms is None else 1.0
-            errors = terms * self._sum_error + _ROUNDING
-            passed = self._passing(_wide_product(), queries, floors, errors)
+            errors = terms * self._sum_error + rounding
+            passed, raised = self._passing(_wide_product(), queries, floors, errors)
         rows, places = np.divmod(passed, len(self._codes))
-        return rows, places + self._span.start
+        return Candidates((rows, places + self._span.start), raised)
 
     def _passing(
         self, product: Session, queries: Queries, floors: NDArray[np.float32], errors: Any
-    ) -> NDArray[np.intp]:
+    ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         scores = self._scores(product, queries)
         if queries.inverse_norms is not None:
             scores *= queries.inverse_norms[self._span]
-        cuts = np.maximum(floors, _kth_score_bound(scores, queries.depth) - errors) - errors
-        return (scores >= cuts[:, None]).ravel().nonzero()[0]
+        floors = np.maximum(floors, _kth_score_bound(scores, queries.depth) - errors)
+        return (scores >= (floors - errors)[:, None]).ravel().nonzero()[0], floors
 
     def _scores(self, product: Session, queries: Queries) -> NDArray[np.float32]:
         span, masks = self._span, queries.masks
@@ -91,6 +98,8 @@ class Prefilter:
         for row, mask in enumerate(masks):
             if mask:
                 scores[row] += filters[mask]
+        if queries.boosts:
+            queries.boosts.add_to(scores, span)
         scores[queries.excluded_among(span)] = -np.inf
         return scores
 

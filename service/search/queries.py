@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from .boosts import QueryBoosts
 from .mask import Mask
 
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp]]
@@ -22,6 +23,8 @@ class Queries:
         excluded: The items that each query must not return.
         depths: How many items each query wants.
         inverse_norms: [items], to rank by cosine. The queries must then have unit length.
+        boosts: Further terms of the scores, which differ by query.
+        min_depth: If given, a ranking may end anywhere after this many items.
     """
 
     def __init__(
@@ -32,12 +35,14 @@ class Queries:
         excluded: Sequence[NDArray[np.integer]],
         depths: Sequence[int],
         inverse_norms: NDArray[np.float32] | None = None,
+        boosts: QueryBoosts | None = None,
+        min_depth: int | None = None,
     ) -> None:
         self.projected, self.bias, self.masks = projected, bias, masks
         rows = np.arange(len(projected)).repeat([len(items) for items in excluded])
         self.excluded: Pairs = rows, np.concatenate(excluded, dtype=np.intp)
-        self.depths, self.depth = np.array(depths), max(depths)
-        self.inverse_norms = inverse_norms
+        self.depths, self.depth = np.array(depths), min_depth or max(depths)
+        self.inverse_norms, self.boosts = inverse_norms, boosts
 
     def excluded_among(self, span: slice) -> Pairs:
         """The excluded pairs within a range of items, numbered from the start of the range."""

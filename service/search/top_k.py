@@ -31,7 +31,9 @@ class ScoredPairs(NamedTuple):
         """Keep each row's best `depths` [rows] pairs, ordered by row and then by score."""
         counts = np.bincount(self.rows, minlength=len(depths))
         ends = (counts.cumsum() - counts + depths).repeat(counts)
-        kept = self._order(len(depths))[np.arange(len(ends)) < ends]
+        return self.take(self._order(len(depths))[np.arange(len(ends)) < ends])
+
+    def take(self, kept: NDArray[Any]) -> "ScoredPairs":
         return ScoredPairs(self.rows[kept], self.items[kept], self.scores[kept])
 
     def rankings(self, count: int) -> list[Ranking]:

@@ -4,7 +4,7 @@ from fastapi import Response
 
 from ....store.live.item_change import ItemChange
 from ... import replies
-from ...requests import Describe, FindItems
+from ...requests import Describe, FindItems, FindValues
 from ..responses import json_response
 from ..schemas.items import ItemBatch, ItemFields
 from .parameters import CurrentWorker, ItemPath, Limit, Search, new_router
@@ -45,3 +45,12 @@ async def describe_item(item: ItemPath, worker: CurrentWorker) -> Response:
 async def find_items(worker: CurrentWorker, q: Search = "", limit: Limit = 20) -> Response:
     """The items whose id or title holds `q`."""
     return json_response(await worker.ask(FindItems(q, limit)))
+
+
+@router.get("/attributes", response_model=replies.Attributes, tags=["Browse"])
+async def find_values(worker: CurrentWorker, q: Search = "", limit: Limit = 20) -> Response:
+    """What filters and rules can name: each attribute, with up to `limit` of its values.
+
+    `q` is part of a name or of a value, or the start of a filter such as `category:cam`.
+    """
+    return json_response(await worker.ask(FindValues(q, limit)))

@@ -32,9 +32,13 @@ def number_as_text(number: float) -> str:
 class _TextOrInteger:
     """An id is a string, and a JSON integer stands for its digits. 7.0 and true are refused."""
 
-    @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        text = core_schema.str_schema(min_length=1, max_length=MAX_ID_LENGTH, strict=True)
+    def __init__(self, min_length: int) -> None:
+        self._min_length = min_length
+
+    def __get_pydantic_core_schema__(self, *_: Any) -> core_schema.CoreSchema:
+        text = core_schema.str_schema(
+            min_length=self._min_length, max_length=MAX_ID_LENGTH, strict=True
+        )
         digits = core_schema.chain_schema(
             [
                 core_schema.int_schema(strict=True),
@@ -68,10 +72,12 @@ def _without_nulls(context: dict[str, str | float | None]) -> dict[str, str | fl
     return {name: value for name, value in context.items() if value is not None}
 
 
-Id = Annotated[str, _TextOrInteger]
+Id = Annotated[str, _TextOrInteger(min_length=1)]
 UrlId = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH)]
 Text = Annotated[str, StringConstraints(max_length=MAX_TEXT_LENGTH)]
 Ids = Annotated[list[Id], Field(max_length=MAX_LIST, fail_fast=True)]
+# A template with nothing to fill in sends an empty id. No item has that id, so it does nothing.
+IdOrEmpty = Annotated[str, _TextOrInteger(min_length=0)]
 Name = Annotated[str, StringConstraints(min_length=1, max_length=MAX_NAME_LENGTH)]
 Context = Annotated[
     dict[Name, Annotated[Any, PlainValidator(_context_value, str | float | bool | None)]],

@@ -10,16 +10,19 @@ from pydantic import (
 
 from ....common.errors import InputError
 from ...requests import Explain, Recommend, Score
-from .fields import Context, Id, Ids, Schema, Text, UrlId
+from .fields import Context, Id, IdOrEmpty, Ids, Schema, Text, UrlId
 from .limits import (
     MAX_BATCH,
     MAX_BATCH_ITEMS,
+    MAX_BOOSTS,
+    MAX_CAPS,
     MAX_CART,
     MAX_CONTEXT_FIELDS,
     MAX_FILTERS,
     MAX_K,
     MAX_LIST,
     MAX_OFFSET,
+    MAX_PINS,
 )
 
 _CONTEXT = "Such as the device or the page. `GET /release` lists the fields that it knows."
@@ -36,10 +39,11 @@ class _Page(Schema):
         description="`genre:Comedy`, `-genre:Horror` or `price:10..20`. An item needs any of "
         "the values of each attribute, and none of the negated ones.",
     )
+    exclude: list[IdOrEmpty] = Field(default_factory=list[str], max_length=MAX_LIST, fail_fast=True)
 
 
 class SimilarParams(_Page):
-    exclude: list[UrlId] = Field(default_factory=list[str], max_length=MAX_LIST)
+    pass
 
 
 class _Ranking(_Page):
@@ -52,10 +56,25 @@ class _Ranking(_Page):
         False, description="Buy it again: rank only what the user bought, or else liked."
     )
     diversity: float = Field(0.0, ge=0, le=1, description="Trades score for variety.")
+    boost: list[Text] = Field(
+        default_factory=list[str],
+        max_length=MAX_BOOSTS,
+        description="`brand:Acme*1.5`: a filter, and a factor on the odds of the items that pass "
+        "it. A factor under 1 buries them. It changes their order, but not their `score`.",
+    )
+    pin: list[IdOrEmpty] = Field(
+        default_factory=list[str],
+        max_length=MAX_PINS,
+        description="Items that come first, unless they are hidden, excluded or filtered out.",
+    )
+    at_most: list[Text] = Field(
+        default_factory=list[str],
+        max_length=MAX_CAPS,
+        description="`category:2`: how many items of the list may share a value of an attribute.",
+    )
 
 
 class RecommendParams(_Ranking):
-    exclude: list[UrlId] = Field(default_factory=list[str], max_length=MAX_LIST)
     cart: _UrlCart = Field(default_factory=list[str])
 
     def to_request(self, user: str) -> Recommend:
@@ -67,7 +86,6 @@ class RecommendRequest(_Ranking):
     history: Ids = Field(default_factory=list[str], description="Liked items, oldest first.")
     cart: Ids = Field(default_factory=list[str], max_length=MAX_CART, description=_CART)
     candidates: Ids | None = Field(None, description="Rank only these items.")
-    exclude: Ids = Field(default_factory=list[str])
     context: Context | None = Field(None, description=_CONTEXT)
 
     def to_request(self) -> Recommend:

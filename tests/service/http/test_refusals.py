@@ -122,7 +122,7 @@ def test_generated_requests_find_no_server_error(serve_shop):
         schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json")
         checks = [schemathesis.checks.not_a_server_error, response_schema_conformance]
         operations = [result.ok() for result in schema.get_all_operations()]
-        assert len(operations) == 18
+        assert len(operations) == sum(map(len, schema.raw_schema["paths"].values())) > 15
         for operation in operations:
             modes = (operation.as_strategy(generation_mode=m) for m in schemathesis.GenerationMode)
 

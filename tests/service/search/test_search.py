@@ -93,7 +93,7 @@ def test_the_prefilter_allows_for_the_worst_rounding():
     codes = np.array([[half - 1] * 64, [half] * 63 + [0]], np.int16)
     nothing = np.empty(0, int)
     queries = Queries(np.ones((1, 64), "f"), np.zeros(2, "f"), [None], [nothing], [1])
-    _, items = Prefilter(0, codes).candidates(queries, np.array([-1e30], "f"))
+    _, items = Prefilter(0, codes).candidates(queries, np.array([-1e30], "f")).pairs
     assert codes[0].sum() > codes[1].sum()
     assert 0 in items
 
@@ -115,7 +115,7 @@ def test_the_prefilter_rules_out_nearly_everything(draw, floats, monkeypatch):
     monkeypatch.setattr(prefilter, "_wide_product", lambda: widened.append(1) or wide_product)
     fixed, bias, nothing = FixedPoint.of(table), np.zeros(len(table), "f"), np.empty(0, int)
     queries = Queries(Vectors(fixed).project(vectors), bias, [None] * 10, [nothing] * 10, [10] * 10)
-    rows, _ = Prefilter(0, fixed.codes).candidates(queries, np.full(10, -1e30, "f"))
+    rows, _ = Prefilter(0, fixed.codes).candidates(queries, np.full(10, -1e30, "f")).pairs
     assert 10 <= np.bincount(rows).min() <= np.bincount(rows).max() < 400
     assert bool(widened) == floats
 
