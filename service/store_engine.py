@@ -17,6 +17,7 @@ from ..common.time_budget import TimeBudget
 from ..store.live.counts import CountTable
 from ..store.live.event import Event, LikeRule
 from ..store.live.records import liked_from
+from ..store.releases.pointer import Pointer
 from ..store.store import Store
 from .batch_splitting import answer_in_pieces
 from .engine import Engine, Reply, RequestBatch
@@ -110,6 +111,10 @@ class StoreEngine(Engine):
                 yield [user for user, serving in zip(page, chosen, strict=True) if serving is sync]
             self.flush_usage()  # The heartbeat keeps a long job's release from being pruned.
 
+    def count_list(self, release: str, user: str | None, token: str) -> str:
+        """Count a list that was shown, and return the id by which events can credit it."""
+        return self.usage.add_list(self.active.origin(release, user), token)
+
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
         """Store events. Returns how many were not repeats, and the likes among those."""
         rule = self._like_rule()
@@ -156,7 +161,8 @@ class StoreEngine(Engine):
 
     def flush_usage(self) -> None:
         """Tell the store what was served and liked here, and which releases are still needed."""
-        self.usage.flush(self.store, {sync.release.id for sync in self._syncs})
+        held = {sync.release.id for sync in self._syncs}
+        self.usage.flush(self.store, held, self._like_rule())
 
     def refresh(self) -> None:
         """Follow the store, and swap to a new release once it is loaded and warm.
@@ -187,8 +193,8 @@ class StoreEngine(Engine):
             choices = dict.fromkeys([pointer.live, *reversed(pointer.were_live), *list(held)[:1]])
             if live := next(filter(None, map(usable, choices)), None):
                 # The live release is swapped in first, because a canary may be slow to load.
-                self._activate(live, held.get(pointer.canary or ""), pointer.canary_percent)
-                self._activate(live, usable(pointer.canary), pointer.canary_percent)
+                self._activate(live, held.get(pointer.canary or ""), pointer)
+                self._activate(live, usable(pointer.canary), pointer)
             self._loader.forget_others(pointer.releases)
         finally:
             for sync in self._syncs:
@@ -203,9 +209,9 @@ class StoreEngine(Engine):
         self._fields_of = {name: f for name, f in self._fields_of.items() if name in releases}
         self._known_fields = frozenset[str]().union(*self._fields_of.values())
 
-    def _activate(self, live: ReleaseSync, canary: ReleaseSync | None, percent: float) -> None:
-        before = self._syncs
-        self._active = ActiveReleases(live, canary, percent if canary else 0.0)
+    def _activate(self, live: ReleaseSync, canary: ReleaseSync | None, pointer: Pointer) -> None:
+        before, percent = self._syncs, pointer.canary_percent if canary else 0.0
+        self._active = ActiveReleases(live, canary, percent, live.release.id != pointer.live)
         if self._syncs != before:
             clear_cache(self._cache, {sync.release.id for sync in self._syncs})
 

@@ -2,11 +2,16 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from ...common.errors import KniError
+from ...store.releases.comparison import clicks_of, comparison_of
+from ...store.releases.registry import Releases
+from ..release.active import ActiveReleases
 from ..release.calibration import Prediction
 from .watcher import Watcher
 
@@ -60,6 +65,29 @@ class _Gauges(Collector):
             age = time.time() - sync.release.manifest.created.timestamp()
             ages.add_metric([sync.release.id, role], age)
         yield ages
+        # A scrape must not wait for a store that is known to be down, nor fail with it.
+        with suppress(KniError):
+            if active and not watcher.problem:
+                yield from _click_rates(watcher.engine.store.releases, active)
+
+
+def _click_rates(releases: Releases, active: ActiveReleases) -> Iterator[GaugeMetricFamily]:
+    rates = GaugeMetricFamily(
+        "kni_click_rate", "The share of lists that led to a like.", labels=["release", "role"]
+    )
+    lift = GaugeMetricFamily(
+        "kni_canary_lift", "Its click rate over the live one, less 1.", labels=["release", "bound"]
+    )
+    comparison = comparison_of(releases, active.canary and active.canary.release.id)
+    for sync, role in zip(active.syncs, ("live", "canary"), strict=False):
+        if (rate := clicks_of(sync.release, comparison).rate) is not None:
+            rates.add_metric([sync.release.id, role], rate)
+    if comparison and comparison.verdict != "too_early":
+        values = comparison.click_rate.lift, *comparison.click_rate.lift_interval
+        for bound, value in zip(("estimate", "low", "high"), values, strict=True):
+            if value is not None:
+                lift.add_metric([comparison.canary.release, bound], value)
+    yield from (rates, lift)
 
 
 def exposition(watcher: Watcher) -> bytes:

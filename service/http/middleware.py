@@ -14,6 +14,11 @@ from .auth import Auth
 from .metrics import REQUEST_SECONDS
 from .responses import error_response
 
+UNCOUNTED = "uncounted-"
+"""It starts the id of a request whose lists no user will see, such as the console's."""
+
+_UNCOUNTED_HEADER = (b"x-kni-count", b"false")
+
 log = logging.getLogger("kni.requests")
 
 
@@ -27,7 +32,8 @@ class Middleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.perf_counter()
-        request_id = scope["request_id"] = next(self._request_ids)
+        prefix = UNCOUNTED if _UNCOUNTED_HEADER in scope["headers"] else ""
+        request_id = scope["request_id"] = prefix + next(self._request_ids)
         status = 0
 
         def send_with_id(message: Message) -> Awaitable[None]:

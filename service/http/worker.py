@@ -9,12 +9,13 @@ from ...common.errors import InputError, KniError
 from ...store.backends.base import REQUEST_TIMEOUT
 from ...store.store import Store
 from ..engine import Reply
-from ..release.usage import release_of, request_id_for
-from ..requests import Recommend, Request
+from ..release.attribution import parse_request_id
+from ..requests import Recommend, Request, Similar
 from ..runtime import Runtime
 from ..store_engine import StoreEngine
 from . import metrics
 from .batcher import Batcher, Replies, leave_event_loop
+from .middleware import UNCOUNTED
 from .schemas.events import EventBatch
 from .settings import Settings
 from .watcher import Watcher
@@ -44,7 +45,7 @@ class Worker:
             raise reply
         return reply
 
-    async def recommend(self, request: Recommend, token: str) -> Reply:
+    async def recommend(self, request: Recommend | Similar, token: str) -> Reply:
         return self._counted(await self.ask(request), token)
 
     async def recommend_many(self, requests: Sequence[Recommend], token: str) -> list[Reply]:
@@ -65,18 +66,20 @@ class Worker:
         # Clients write the request ids, so only the releases that serve become labels.
         serving = {f.release.id for f in self.engine.active.syncs} if self.engine.ready else ()
         for like in likes:
-            if (release := release_of(like.request_id or "")) in serving:
-                metrics.CLICKS.labels(release).inc()
+            if (parsed := parse_request_id(like.request_id)) and parsed[0].release in serving:
+                metrics.CLICKS.labels(parsed[0].release).inc()
         return {"accepted": stored, "duplicates": len(batch.events) - stored}
 
     def _submit(self, requests: Sequence[Request], cost: int) -> Awaitable[Replies]:
         return (self._heavy if cost > _HEAVY_ITEMS else self._light).submit(requests, cost)
 
     def _counted(self, reply: Reply, token: str) -> Reply:
+        if token.startswith(UNCOUNTED):
+            reply["request_id"] = token
+            return reply
         release = reply["release"]
-        reply["request_id"] = request_id_for(release, token)
-        self.engine.usage.add_reply(release)
-        self._served(release, reply["source"]).inc()
+        reply["request_id"] = self.engine.count_list(release, reply.get("user"), token)
+        self._served(release, reply.get("source", "similar")).inc()
         return reply
 
     def _answer(self, requests: Sequence[Request]) -> Replies:

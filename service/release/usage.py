@@ -1,40 +1,38 @@
-"""Counts of replies and likes that a worker has not yet written to the store.
+"""Counts of lists and likes that a worker has not yet written to the store.
 
 Trending and click rates may lag by a second, so requests only append to this buffer.
 """
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 
+from ...store.live.event import Event, LikeRule
 from ...store.live.events import Added, ImpressionChange
 from ...store.live.pairs import CountChange
+from ...store.releases.experiment import CLICK, Tally
 from ...store.store import Store
-
-
-def request_id_for(release: str, token: str) -> str:
-    """A reply's id names its release, so an event that echoes it needs no look-up."""
-    return f"{release}.{token}"
-
-
-def release_of(request_id: str) -> str:
-    return request_id.partition(".")[0]
+from .attribution import Origin, first_outcomes
 
 
 class UsageBuffer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._replies: Counter[str] = Counter()
-        self._clicks: Counter[str] = Counter()
+        self._lists: Counter[Origin] = Counter()
+        self._likes: list[Event] = []
         self._count_changes: list[CountChange] = []
         self._impressions: list[ImpressionChange] = []
+        # Asking the store for the time could block a request, so each flush does it.
+        self._flushed_at = 0
 
-    def add_reply(self, release: str) -> None:
+    def add_list(self, origin: Origin, token: str) -> str:
+        """Count a list, and return its request id."""
         with self._lock:
-            self._replies[release] += 1
+            self._lists[origin] += 1
+        return origin.request_id(token, self._flushed_at)
 
     def add_events(self, added: Added) -> None:
         with self._lock:
-            self._clicks.update(release_of(e.request_id) for e in added.likes if e.request_id)
+            self._likes.extend(like for like in added.likes if like.request_id)
             self._count_changes.extend(added.count_changes)
             self._impressions.extend(added.impressions)
 
@@ -43,14 +41,31 @@ class UsageBuffer:
             impressions, self._impressions = self._impressions, []
         store.impressions.append(impressions)
 
-    def flush(self, store: Store, held: set[str]) -> None:
+    def flush(self, store: Store, held: set[str], rule: LikeRule) -> None:
         """Write the counts, and a heartbeat for each release that is `held` in memory."""
         with self._lock:
-            replies, clicks, changes = self._replies, self._clicks, self._count_changes
-            self._replies, self._clicks, self._count_changes = Counter(), Counter(), []
-        # Clients write the request ids, so only those of real releases are followed up.
-        named = clicks.keys() & store.releases.pointer().releases if clicks else set[str]()
-        for name in held | replies.keys() | named:
-            store.releases[name].add_usage(replies[name], clicks[name], held=name in held)
+            lists, likes, changes = self._lists, self._likes, self._count_changes
+            self._lists, self._likes, self._count_changes = Counter(), [], []
+        self._flushed_at = int(store.now())
+        counts = Counter({(origin, None): count for origin, count in lists.items()})
+        if likes:
+            # Clients write the request ids, so only those of real releases are followed up.
+            real = {None, *store.releases.pointer().releases}
+            firsts = first_outcomes(store, likes, rule)
+            counts.update(first for first in firsts if {first[0].release, first[0].canary} <= real)
+        _write(store, counts, held)
         store.counts.append(changes)
         self.flush_impressions(store)
+
+
+def _write(store: Store, counts: Counter[tuple[Origin, str | None]], held: set[str]) -> None:
+    totals = Counter[tuple[str, str | None]]()
+    experiments = defaultdict[str, dict[Tally, int]](dict)
+    for (origin, outcome), count in counts.items():
+        totals[origin.release, outcome] += count
+        if origin.canary:
+            experiments[origin.canary][Tally(origin.release, origin.group, outcome)] = count
+    for name in held | {release for release, _ in totals}:
+        store.releases[name].add_usage(totals[name, None], totals[name, CLICK], held=name in held)
+    for canary, tallies in experiments.items():
+        store.releases.experiments.add(canary, tallies)

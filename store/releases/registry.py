@@ -12,6 +12,8 @@ from ..backends.base import EVICTION_WARNING, Backend, Writes, update
 from ..bundle.folder import Bundle
 from ..defaults import DEFAULT_KEEP
 from .checks import require_loadable, require_no_regression
+from .experiment import Experiments
+from .head_to_head import HeadToHead
 from .pointer import Pointer
 from .release import Release, estimated_bytes, release_entries
 
@@ -27,6 +29,7 @@ class Releases:
     def __init__(self, backend: Backend, on_publish: Callable[[Bundle], None]) -> None:
         """`on_publish` is given each bundle that has passed the checks, before it can serve."""
         self._backend, self._on_publish = backend, on_publish
+        self.experiments = Experiments(backend, self.pointer)
 
     def __getitem__(self, release_id: str) -> Release:
         return Release(self._backend, release_id)
@@ -53,14 +56,19 @@ class Releases:
         canary_percent: float | None = None,
         force: bool = False,
         keep: int = DEFAULT_KEEP,
+        judge: Callable[[Release], HeadToHead | None] = lambda _: None,
     ) -> Release:
-        """Make the bundle the live release, or a canary beside it, and prune old releases."""
+        """Make the bundle the live release, or a canary beside it, and prune old releases.
+
+        `judge` is given the live release once the bundle has passed the checks. It may raise.
+        """
         live = self.pointer().live
         if canary_percent is not None and not live:
             raise InputError("a canary needs a live release beside it; publish without --canary")
         require_loadable(bundle)
         if live and not force:
             require_no_regression(bundle, self[live])
+        judged = judge(self[live]) if live else None
         self.prune(keep)
         self._check_capacity(bundle)
         self._on_publish(bundle)
@@ -77,7 +85,7 @@ class Releases:
 
         try:
             self._update(lambda pointer: pointer.drafts.update({release.id: time.time()}))
-            self._write(release, bundle)
+            self._write(release, release_entries(bundle, judged))
             self._update(finish)
         except BaseException:
             self._abandon(release)
@@ -181,7 +189,7 @@ class Releases:
         with contextlib.suppress(UnavailableError):
             self._delete_marked(self._update(mark))
 
-    def _write(self, release: Release, bundle: Bundle) -> None:
+    def _write(self, release: Release, contents: Iterator[tuple[str, bytes]]) -> None:
         due = time.monotonic() + HEARTBEAT_SECONDS
         missing = 0
 
@@ -197,7 +205,7 @@ class Releases:
 
         def entries() -> Iterator[tuple[str, bytes]]:
             nonlocal missing
-            for name, value in release_entries(bundle):
+            for name, value in contents:
                 beat()
                 missing += 1
                 yield release.prefix + name, value

@@ -17,6 +17,7 @@ from ..backends.base import Backend, Writes, update
 from ..bundle.folder import Bundle, first_damaged, item_side_files
 from ..bundle.manifest import Manifest
 from ..formats import require_format, user_tag
+from .head_to_head import HeadToHead
 
 _FORMAT = 1
 # Chunks stay just under 512 KiB, or Redis's header would round each one up by a quarter.
@@ -26,6 +27,7 @@ _USERS_PER_PAGE = 1000
 _USERS_PER_BUCKET = 32
 # Membership buckets list the published users, to tell a lost record from an unknown user.
 _BUCKET_KEY = "roll:{}"
+_HEAD_TO_HEAD = "head-to-head"
 # Beyond the values, Redis spends memory on each key and on its allocator's rounding.
 _BYTES_PER_KEY = 200
 _ALLOCATION_FACTOR = 1.25
@@ -33,8 +35,9 @@ _ALLOCATION_FACTOR = 1.25
 
 class Usage(BaseModel):
     replies: int = 0
+    """The lists that the release has returned in its lifetime."""
     clicks: int = 0
-    """Likes that echoed the `request_id` of one of the replies."""
+    """Those of them whose `request_id` a like has echoed."""
     used_at: float = 0.0
     """When a replica last said that it holds the release."""
 
@@ -115,6 +118,11 @@ class Release:
 
         update(self._backend, key, add, even_if_full=True)
 
+    def head_to_head(self) -> HeadToHead | None:
+        """How it did against the release that was live when it was published, if it was judged."""
+        [value] = self._backend.get([self.prefix + _HEAD_TO_HEAD])
+        return HeadToHead.model_validate_json(value) if value else None
+
     def delete(self) -> None:
         self._backend.delete([self.present_key])
         for page in self._backend.keys(self.prefix):
@@ -134,7 +142,9 @@ class Release:
         return found
 
 
-def release_entries(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
+def release_entries(
+    bundle: Bundle, judged: HeadToHead | None = None
+) -> Iterator[tuple[str, bytes]]:
     """Everything that a release holds, streamed so that publishing needs little memory."""
     chunk_counts: dict[str, int] = {}
     for name in item_side_files(bundle.manifest):
@@ -161,6 +171,8 @@ def release_entries(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
         yield f"user-page:{number}", orjson.dumps(users.ids[start : start + _USERS_PER_PAGE])
     yield "user-pages", orjson.dumps(users.ids[::_USERS_PER_PAGE])
 
+    if judged:
+        yield _HEAD_TO_HEAD, judged.model_dump_json().encode()
     yield "usage", Usage().model_dump_json().encode()
     yield "manifest", bundle.manifest.model_dump_json().encode()
     yield "present", b"%d" % _FORMAT

@@ -86,7 +86,8 @@ def test_a_canary_from_publishing_to_pruning(store, env, live, other_bundle):
     said = kni("publish", other_bundle.path, "--canary", "10", **env).stdout
     canary = store.releases.pointer().canary
     assert said == f"{canary} is the canary for 10% of users.\n"
-    _, *rows = kni("releases", "list", **env).stdout.splitlines()
+    _, *rows, _, verdict = kni("releases", "list", **env).stdout.splitlines()
+    assert verdict.startswith("It is too early to tell")
     assert [row.split()[:3] for row in rows] == [[canary, "canary", "10%"], [live, "live", "90%"]]
     assert kni("releases", "rollback", **env).stdout == f"{live} is live.\n"
     assert kni("releases", "promote", canary, **env).stdout == f"{canary} is live.\n"
@@ -127,29 +128,50 @@ def test_a_store_that_is_down_is_one_line_without_the_password():
     assert "s3cret" not in line
 
 
-def test_click_rates_are_per_release_and_namespace(store, place, env, live, other_bundle):
+def test_every_interface_shows_the_same_experiment(store, place, env, live, other_bundle):
+    assert "kni publish --canary" in refusal("releases", "compare", **env)
     canary = store.releases.publish(other_bundle, canary_percent=50).id
     with Store(place[0], f"{place[1]}.neighbour") as neighbour:
         neighbour.releases.publish(other_bundle, keep=1)
     with kni_server(**env) as server:
-        asked = {"requests": [{"user": f"u{number}"} for number in range(1, 61)]}
+        asked = {"requests": [{"user": f"u{number}"} for number in range(1, 201)]}
         results = server.json("POST", "/recommend", json=asked)["results"]
         shown = {name: [r for r in results if r["release"] == name] for name in (live, canary)}
-        events = [
-            {"user": reply["user"], "item": "p1", "request_id": reply["request_id"], "label": label}
-            for replies, label in ((shown[live][:2], 1), (shown[canary][:3], 1), (results, 0))
-            for reply in replies
+        # None of these three is part of the experiment, and the last is not counted at all.
+        others = [
+            server.json("POST", "/recommend", json={"requests": [{}]})["results"][0],
+            server.json("GET", "/similar/p1"),
+            server.json("GET", "/recommend/u1", headers={"X-Kni-Count": "false"}),
         ]
-        events.append({"user": "u1", "item": "p1", "request_id": "made.up"})
+        events = [
+            {"user": r.get("user") or "v", "item": "p1", "request_id": r["request_id"], "event": e}
+            for r in shown[live][:50] + shown[canary][:5] + others
+            for e in ("view", "purchase")
+        ]
         server.json("POST", "/events", json={"events": events})
-        metrics = server.http.get("/metrics").text
-        eventually(lambda: store.releases[live].usage().clicks)
-    rows = listed(env)
+        eventually(lambda: store.releases[live].usage().clicks == 52)
+        eventually(lambda: server.json("GET", "/release")["canary"]["clicks"])
+        served, metrics = server.json("GET", "/release"), server.http.get("/metrics").text
+    assert store.releases[live].usage().replies == len(shown[live]) + 2
+
+    rows, compared = listed(env), json.loads(kni("releases", "compare", "--json", **env).stdout)
     assert rows.keys() == {live, canary}
-    for name, clicks in ((live, 2), (canary, 3)):
-        assert rows[name]["click_rate"] == clicks / len(shown[name])
-        assert f'kni_clicks_total{{release="{name}"}} {clicks}.0' in metrics
-        assert f'{{release="{name}",source="personal"}} {len(shown[name])}.0' in metrics
+    assert compared == served["comparison"] | {"running": True}
+    assert compared["conversion"]["purchase"] == compared["click_rate"]
+    for role, name, clicks in (("live", live, 50), ("canary", canary, 5)):
+        lists = len(shown[name])
+        assert rows[name]["click_rate"] == compared["click_rate"][role] == clicks / lists
+        assert (served[role]["replies"], served[role]["clicks"]) == (lists, clicks)
+        assert f'kni_click_rate{{release="{name}",role="{role}"}} {clicks / lists}' in metrics
+    high = compared["click_rate"]["lift_interval"][1]
+    assert f'kni_canary_lift{{bound="high",release="{canary}"}} {high}' in metrics
+    assert f'{{release="{live}",source="similar"}} 1.0' in metrics
+
+    store.releases.rollback()
+    text = kni("releases", "compare", **env).stdout
+    assert "This canary has ended." in text
+    assert f"{compared['click_rate']['lift']:+.1%}" in text
+    assert text.endswith("behind in click rate, purchase conversion and view conversion.\n")
 
 
 def test_export_and_archive(store, env, tmp_path):

@@ -139,30 +139,19 @@ tests:
           - exp_labels: {job: kni, severity: warning}
             exp_annotations: {summary: The servers disagree on which release is live.}
 
-  - name: a canary with no click at all, and one with fewer clicks only because it has fewer users
+  - name: a canary that is clearly behind after an hour, and one whose interval stays wide
     interval: 1m
     input_series:
-      - {series: 'kni_ready{job="kni", namespace="bad"}', values: 1x120}
-      - {series: 'kni_release_age_seconds{job="kni", namespace="bad", role="live", release="a"}', values: 1x120}
-      - {series: 'kni_release_age_seconds{job="kni", namespace="bad", role="canary", release="b"}', values: 1x120}
-      - {series: 'kni_recommendations_total{job="kni", namespace="bad", release="a"}', values: 0+90x120}
-      - {series: 'kni_recommendations_total{job="kni", namespace="bad", release="b"}', values: 0+10x120}
-      - {series: 'kni_clicks_total{job="kni", namespace="bad", release="a"}', values: 0+9x120}
-      - {series: 'kni_ready{job="kni", namespace="good"}', values: 1x120}
-      - {series: 'kni_release_age_seconds{job="kni", namespace="good", role="live", release="a"}', values: 1x120}
-      - {series: 'kni_release_age_seconds{job="kni", namespace="good", role="canary", release="b"}', values: 1x120}
-      - {series: 'kni_recommendations_total{job="kni", namespace="good", release="a"}', values: 0+90x120}
-      - {series: 'kni_recommendations_total{job="kni", namespace="good", release="b"}', values: 0+10x120}
-      - {series: 'kni_clicks_total{job="kni", namespace="good", release="a"}', values: 0+9x120}
-      - {series: 'kni_clicks_total{job="kni", namespace="good", release="b"}', values: 0+0.8x120}
+      - {series: 'kni_canary_lift{job="kni", namespace="bad", release="b", bound="high"}', values: 0.1x59 -0.3x60}
+      - {series: 'kni_canary_lift{job="kni", namespace="unsure", release="b", bound="estimate"}', values: -0.4x120}
+      - {series: 'kni_canary_lift{job="kni", namespace="unsure", release="b", bound="high"}', values: -0.02x120}
     alert_rule_test:
-      # Too few clicks were due to tell.
-      - {eval_time: 45m, alertname: KniCanaryBehind}
+      - {eval_time: 75m, alertname: KniCanaryBehind}
       - eval_time: 120m
         alertname: KniCanaryBehind
         exp_alerts:
-          - exp_labels: {job: kni, namespace: bad, severity: warning}
-            exp_annotations: {summary: The canary's click rate is under half the live release's.}
+          - exp_labels: {job: kni, namespace: bad, release: b, severity: warning}
+            exp_annotations: {summary: The canary's click rate is clearly over 10% below the live release's.}
 
   - name: clicks come as predicted for eight hours, and then impressions stop being sent
     interval: 1m

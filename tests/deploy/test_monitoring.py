@@ -60,9 +60,13 @@ def scraped(ranker_bundle, tmp_path_factory):
         store.releases.publish(ranker_bundle, canary_percent=50, force=True)
         eventually(lambda: server.http.get("/readyz").json().get("canary"))
         server.json("GET", "/recommend/stranger")
-        reply = server.json("GET", "/recommend/u1")
-        click = {"user": "u1", "item": reply["items"][0]["item"], "request_id": reply["request_id"]}
-        server.json("POST", "/events", json={"events": [click]})
+        asked = {"requests": [{"user": f"u{number}"} for number in range(120)]}
+        clicks = [
+            {"user": r["user"], "item": r["items"][0]["item"], "request_id": r["request_id"]}
+            for r in server.json("POST", "/recommend", json=asked)["results"]
+        ]
+        server.json("POST", "/events", json={"events": clicks})
+        eventually(lambda: "kni_canary_lift{" in server.http.get("/metrics").text)
         families = list(text_string_to_metric_families(server.http.get("/metrics").text))
 
     series = [{"series": 'up{job="kni"}', "values": "1x5"}]

@@ -74,8 +74,8 @@ groups:
       - alert: KniMostlyPopular
         expr: |
           sum by (namespace, job) (rate(kni_recommendations_total{job="kni", source="popular"}[30m]))
-          / sum by (namespace, job) (rate(kni_recommendations_total{job="kni"}[30m])) > 0.5
-          and sum by (namespace, job) (increase(kni_recommendations_total{job="kni"}[30m])) > 100
+          / sum by (namespace, job) (rate(kni_recommendations_total{job="kni", source!="similar"}[30m])) > 0.5
+          and sum by (namespace, job) (increase(kni_recommendations_total{job="kni", source!="similar"}[30m])) > 100
         for: 30m
         labels: {severity: warning}
         annotations:
@@ -111,33 +111,12 @@ groups:
         annotations:
           summary: Observed and predicted click rates differ by a factor of more than 1.3.
 
-      # Clicks that the canary got, against those it would have got at the live release's rate.
-      # From 50 expected clicks on, getting under half is far beyond chance.
+      # This is the interval of `kni releases compare`. An alert looks at it all the time, which
+      # would turn chance dips into false alarms, so the whole of it must be 10% behind.
       - alert: KniCanaryBehind
         expr: |
-          (
-            sum by (namespace, job) (
-              increase(kni_recommendations_total{job="kni"}[6h])
-              and on (namespace, job, release) kni_release_age_seconds{job="kni", role="canary"}
-            )
-            * sum by (namespace, job) (
-              increase(kni_clicks_total{job="kni"}[6h])
-              and on (namespace, job, release) kni_release_age_seconds{job="kni", role="live"}
-            )
-            / sum by (namespace, job) (
-              increase(kni_recommendations_total{job="kni"}[6h])
-              and on (namespace, job, release) kni_release_age_seconds{job="kni", role="live"}
-            )
-            >= 50
-          )
-          > 2 * (
-            sum by (namespace, job) (
-              increase(kni_clicks_total{job="kni"}[6h])
-              and on (namespace, job, release) kni_release_age_seconds{job="kni", role="canary"}
-            )
-            or 0 * max by (namespace, job) (kni_ready{job="kni"})
-          )
+          max by (namespace, job, release) (kni_canary_lift{job="kni", bound="high"}) < -0.1
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: The canary's click rate is under half the live release's.
+          summary: The canary's click rate is clearly over 10% below the live release's.

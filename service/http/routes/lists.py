@@ -47,12 +47,16 @@ async def score(body: ScoreRequest, worker: CurrentWorker) -> Response:
     return json_response(await worker.ask(body.to_request()))
 
 
-@router.get("/similar/{item:id}", response_model=replies.SimilarItems, tags=["Recommend"])
+@router.get("/similar/{item:id}", response_model=replies.SimilarItemsWithId, tags=["Recommend"])
 async def similar(
-    item: ItemPath, params: Annotated[SimilarParams, Query()], worker: CurrentWorker
+    item: ItemPath,
+    params: Annotated[SimilarParams, Query()],
+    worker: CurrentWorker,
+    request: Request,
 ) -> Response:
     """The items most like this one."""
-    return json_response(await worker.ask(Similar(item, **dict(params))))
+    reply = await worker.recommend(Similar(item, **dict(params)), request.scope["request_id"])
+    return json_response(reply)
 
 
 @router.get("/explain", response_model=replies.Explanation, tags=["Recommend"])

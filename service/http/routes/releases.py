@@ -1,18 +1,22 @@
 """The releases that serve."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from fastapi import Response
+from fastapi import Request
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from ....store.bundle.manifest import ScoreMeaning
+from ....store.releases.comparison import Comparison, clicks_of, comparison_of
+from ....store.releases.head_to_head import HeadToHead
 from ...release.sync import ReleaseSync
-from ..responses import json_response
 from .parameters import CurrentWorker, new_router
 
 router = new_router()
+
+
+Access = Literal["full", "read", "open"]
 
 
 class ReleaseSummary(TypedDict):
@@ -23,7 +27,10 @@ class ReleaseSummary(TypedDict):
     created: datetime
     counts: dict[str, int]
     settings: dict[str, Any]
-    metrics: dict[str, dict[str, float]]
+    metrics: Annotated[
+        dict[str, dict[str, float]],
+        Field(description="On its own held-out rows, so they do not compare across releases."),
+    ]
     score_meaning: Annotated[
         ScoreMeaning,
         Field(
@@ -34,28 +41,39 @@ class ReleaseSummary(TypedDict):
     ]
     context: Annotated[list[str], Field(description="The fields of context that it knows.")]
     attributes: list[str]
-    replies: int
-    clicks: int
+    replies: Annotated[
+        int, Field(description="Its lists: those in `comparison`, or without a canary, all.")
+    ]
+    clicks: Annotated[int, Field(description="Those of them that led to at least one like.")]
+    head_to_head: Annotated[
+        HeadToHead | None, Field(description="Against the release that was live at its publishing.")
+    ]
 
 
 class Serving(TypedDict):
     live: ReleaseSummary
     canary: ReleaseSummary | None
+    comparison: Annotated[Comparison | None, Field(description="The canary against live, so far.")]
     device: str
+    access: Annotated[Access, Field(description="What the caller's key allows, or `open`.")]
 
 
-@router.get("/release", response_model=Serving, tags=["Browse"])
-def release(worker: CurrentWorker) -> Response:
-    """The releases that serve, with their validation metrics and click counts."""
-    active = worker.engine.active
-    live = _summary(active.live, 100 - active.canary_percent)
-    canary = active.canary and _summary(active.canary, active.canary_percent)
-    device = worker.engine.runtime.device
-    return json_response(Serving(live=live, canary=canary, device=device))
+@router.get("/release", tags=["Browse"])
+def release(worker: CurrentWorker, request: Request) -> Serving:
+    """The releases that serve, with their validation metrics and how they compare."""
+    active, read_key = worker.engine.active, request.scope.get("read_key")
+    comparison = comparison_of(worker.store.releases, active.canary and active.canary.release.id)
+    return Serving(
+        live=_summary(active.live, 100 - active.canary_percent, comparison),
+        canary=active.canary and _summary(active.canary, active.canary_percent, comparison),
+        comparison=comparison,
+        device=worker.engine.runtime.device,
+        access="open" if read_key is None else "read" if read_key else "full",
+    )
 
 
-def _summary(sync: ReleaseSync, percent: float) -> ReleaseSummary:
-    manifest, usage = sync.release.manifest, sync.release.usage()
+def _summary(sync: ReleaseSync, percent: float, running: Comparison | None) -> ReleaseSummary:
+    manifest, counted = sync.release.manifest, clicks_of(sync.release, running)
     return {
         "release": sync.release.id,
         "percent": percent,
@@ -68,6 +86,7 @@ def _summary(sync: ReleaseSync, percent: float) -> ReleaseSummary:
         "score_meaning": manifest.score_meaning,
         "context": sorted(manifest.context_fields),
         "attributes": sync.loaded.catalogue.attributes.names(),
-        "replies": usage.replies,
-        "clicks": usage.clicks,
+        "replies": counted.lists,
+        "clicks": counted.clicks,
+        "head_to_head": sync.release.head_to_head(),
     }
