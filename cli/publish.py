@@ -4,8 +4,10 @@ from typing import Annotated
 
 import typer
 
+from ..common.errors import InputError, UnreadableError
 from ..store.defaults import DEFAULT_KEEP, DEFAULT_NAMESPACE
 from .options import BundlePath, Keep, Namespace, StoreUrl, open_store
+from .release_text import head_to_head_text
 
 
 def publish(
@@ -25,14 +27,39 @@ def publish(
             description="Publish even a model that lost to popularity, or has less or older data.",
         ),
     ] = False,
+    unless_worse: Annotated[
+        bool,
+        typer.Option(
+            "--unless-worse",
+            envvar="KNI_UNLESS_WORSE",
+            description="Refuse a model that is clearly worse than the live one on recent rows.",
+        ),
+    ] = False,
     keep: Keep = DEFAULT_KEEP,
 ) -> None:
-    """Make a bundle the live release. Running servers swap to it by themselves."""
+    """Compare a bundle with the live release, and make it live. Servers swap by themselves."""
+    from ..offline.evaluation.head_to_head import head_to_head
     from ..store.bundle.folder import Bundle
+    from ..store.releases.release import Release
+
+    def judge(candidate: Release, live: Release) -> None:
+        try:
+            result = head_to_head(target, opened, candidate, live)
+        except (InputError, UnreadableError) as error:
+            typer.echo(f"The model was not compared with the live release: {error}.", err=True)
+            return
+        typer.echo(head_to_head_text(result), err=True)
+        if unless_worse and not force and result.verdict == "worse":
+            raise InputError(
+                f"{bundle} is worse than the live release; --force publishes it anyway"
+            )
+        candidate.set_head_to_head(result)
 
     opened = Bundle.open(bundle)
     with open_store(store, namespace, create=True) as target:
-        release = target.releases.publish(opened, canary_percent=canary, force=force, keep=keep)
+        release = target.releases.publish(
+            opened, canary_percent=canary, force=force, keep=keep, judge=judge
+        )
     typer.echo(f"Published to {target.location}, namespace {namespace}.", err=True)
     role = "live" if canary is None else f"the canary for {canary:g}% of users"
     typer.echo(f"{release.id} is {role}.")

@@ -33,6 +33,14 @@ def train(
         str | None,
         typer.Option(description="Validation rows. Without them, some rows are held out."),
     ] = None,
+    hold_back: Annotated[
+        float,
+        typer.Option(
+            metavar="HOURS",
+            ge=0,
+            description="Leave the log's last hours out, for `kni publish` to compare on.",
+        ),
+    ] = 0,
     device: Device = "auto",
     note: Annotated[str | None, typer.Option(description="A line for the console to show.")] = None,
     model: Annotated[
@@ -65,7 +73,7 @@ def train(
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
     train_config = TrainConfig.of(str(given.pop("model", implied)), given)
-    inputs = Inputs(files, kg, items, social, valid, options, users)
+    inputs = Inputs(files, kg, items, social, valid, options, users, hold_back)
     run_training(inputs, train_config, out, device, note, tune)
 
 

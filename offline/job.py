@@ -10,6 +10,7 @@ from rich.table import Table
 
 from ..store.bundle.folder import Bundle, check_destination
 from .data.corpus import Corpus, build_corpus
+from .evaluation.held_back import hold_back
 from .evaluation.summary import Summary
 from .export.bundle import write_bundle
 from .progress import Progress
@@ -30,6 +31,7 @@ class Inputs:
     valid: str | None = None
     options: ReadOptions = field(default_factory=ReadOptions)
     users: str | None = None
+    hold_back_hours: float = 0.0
 
     def read(self, reach: int, progress: Progress, now: float | None = None) -> Corpus:
         dataset = read_dataset(
@@ -49,7 +51,12 @@ class Inputs:
             )
         options = replace(self.options, positive_rating=log.positive_rating, context_optional=True)
         valid = read_interactions([self.valid], options, log.erased_at) if self.valid else None
-        return build_corpus(dataset, valid, reach, now)
+        held = None
+        if self.hold_back_hours:
+            log, held = hold_back(log, self.hold_back_hours, now)
+            progress.say(f"Held back {counted(len(held.time), 'row')} for `kni publish`.")
+        corpus = build_corpus(replace(dataset, interactions=log), valid, reach, now)
+        return replace(corpus, held_back=held)
 
 
 def run_training(

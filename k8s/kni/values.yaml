@@ -186,6 +186,11 @@ training:
   extraVolumeMounts: []
   # Archived events older than this leave Redis. null keeps them all.
   retentionDays: 90
+  # The latest hours are left out of training, and the new model and the live one are compared on
+  # them. 0 trains on everything, which leaves next to nothing to compare on.
+  holdBackHours: 12
+  # Fails the job, instead of publishing, if the new model is clearly worse in that comparison.
+  unlessWorse: false
   # Above 0, each new release is a canary for this share of users until you promote it.
   canaryPercent: 0
   keepReleases: 3

@@ -47,6 +47,8 @@ class Corpus:
     """The fields that a ranker would know, or None if the log gives it nothing to work with."""
     user_codes: NDArray[np.int16]
     """[users, fields], for those of the fields that come from the users' attributes."""
+    held_back: Interactions | None = None
+    """The latest rows, if they were kept out of training for `kni publish` to judge on."""
 
 
 def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:

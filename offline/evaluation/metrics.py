@@ -1,11 +1,12 @@
-"""How good click probabilities and top-N lists are."""
+"""How good click probabilities and top-N lists are.
+
+`kni publish` uses some of these without scikit-learn, so the functions that need it import it.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import rankdata
-from sklearn.metrics import log_loss, roc_auc_score
 
 _CALIBRATION_BINS = 10
 
@@ -15,6 +16,8 @@ def has_both_labels(clicked: NDArray[np.bool_]) -> bool:
 
 
 def auc(scores: NDArray[np.floating], clicked: NDArray[np.bool_]) -> float:
+    from sklearn.metrics import roc_auc_score
+
     return float(roc_auc_score(clicked, scores))
 
 
@@ -22,6 +25,8 @@ def click_metrics(
     probabilities: NDArray[np.floating], clicked: NDArray[np.bool_]
 ) -> dict[str, float]:
     """Both arguments are [rows]. The result is empty unless there are rows of both labels."""
+    from sklearn.metrics import log_loss
+
     if not has_both_labels(clicked):
         return {}
     bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
@@ -67,11 +72,20 @@ def grouped_auc(
     groups: NDArray[np.integer], scores: NDArray[np.floating], clicked: NDArray[np.bool_]
 ) -> float | None:
     """The mean AUC of the groups that have both labels, such as users, or None if none has."""
+    aucs = group_aucs(groups, scores, clicked)
+    return float(aucs.mean()) if len(aucs) else None
+
+
+def group_aucs(
+    groups: NDArray[np.integer], scores: NDArray[np.floating], clicked: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """The AUC of each group that has both labels, in the order of the groups."""
     _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     # Ranking by group and then by score gives every group's rank sum at once.
-    ranks = rankdata(groups << 32 | rankdata(scores, "dense").astype(np.int64))
-    ranks -= (sizes.cumsum() - sizes)[groups]
+    keys = groups << 32 | np.unique(scores, return_inverse=True)[1]
+    _, places, ties = np.unique(keys, return_inverse=True, return_counts=True)
+    ranks = (ties.cumsum() - (ties - 1) / 2)[places] - (sizes.cumsum() - sizes)[groups]
     clicks, sums = np.bincount(groups, clicked), np.bincount(groups, ranks * clicked)
     pairs = clicks * (sizes - clicks)
     wins = sums - clicks * (clicks + 1) / 2
-    return float((wins[pairs > 0] / pairs[pairs > 0]).mean()) if pairs.any() else None
+    return wins[pairs > 0] / pairs[pairs > 0]

@@ -12,16 +12,13 @@ from ...common.errors import InputError
 from ...service.runtime import Device
 from ...service.store_engine import StoreEngine, engine_on
 from ...store.bundle.folder import Bundle
-from ...store.live.event import Event
 from ...store.live.item_change import ItemChange
 from ...store.store import Store
 from ..read.parsed import Interactions
-from .rows import contexts_of, ids_of, texts
+from .rows import events_of, texts
 
 # Popularity is computed afresh from all the likes, which would outweigh the rest of a small step.
 _MAX_REFRESHES = 200
-# The reader keeps only whether a rating was high.
-_HIGH_RATING, _LOW_RATING = 100.0, -100.0
 
 
 @contextmanager
@@ -55,33 +52,8 @@ def replayed(engine: StoreEngine, rows: Interactions, seconds: float) -> Iterato
         if changes := [ItemChange(item, None, None, None, now) for item in new]:
             engine.store.change_items(changes)
         yield step
-        engine.record(_events(rows, step, now))
+        engine.record(events_of(rows, step, now))
         if number % math.ceil(len(steps) / _MAX_REFRESHES) == 0:
             engine.flush_usage()
             engine.refresh()
         engine.sync_impressions()
-
-
-def _events(rows: Interactions, step: NDArray[np.intp], now: float) -> list[Event]:
-    contexts = contexts_of(rows, step) or [None] * len(step)
-    columns = rows.positive, rows.rated, rows.time, rows.quantity, rows.basket
-    fields = *ids_of(rows, step), texts(rows.event, step), *(c[step].tolist() for c in columns)
-    return [
-        Event(
-            user,
-            item,
-            label=None if rated else int(positive),
-            rating=(_HIGH_RATING if positive else _LOW_RATING) if rated else None,
-            timestamp=time,
-            id=None,
-            request_id=None,
-            received=now,
-            event="return" if quantity == -math.inf else kind or None,
-            quantity=quantity if math.isfinite(quantity) else None,
-            basket=str(basket) if basket else None,
-            context=context,
-        )
-        for user, item, kind, positive, rated, time, quantity, basket, context in zip(
-            *fields, contexts, strict=True
-        )
-    ]

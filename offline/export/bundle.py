@@ -21,6 +21,7 @@ from ...store.bundle.manifest import Head, Manifest, ScoreMeaning, ServingConfig
 from ...store.bundle.users import TRAINED_ENTRY, UserSide
 from ...store.formats import id_hashes
 from ..data.corpus import Corpus
+from ..evaluation.held_back import held_back_files
 from ..report import REPORT, render_report
 from ..training.checkpoint import discard_checkpoint
 from ..training.train import Trained
@@ -69,7 +70,8 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         replace(items, **ranker.item_side),
         users,
         _finite_array("node embeddings", predictor.tables.nodes),
-        extras={REPORT: render_report(manifest, trained, predictor)},
+        extras={REPORT: render_report(manifest, trained, predictor)}
+        | held_back_files(corpus.held_back),
     )
     discard_checkpoint(out)
     return bundle

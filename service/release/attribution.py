@@ -47,13 +47,7 @@ def first_outcomes(
         if parsed := parse_request_id(like.request_id):
             origins[like.request_id], served = parsed
             since[like.user] = min(served, since.get(like.user, served))
-    earlier = (
-        event
-        for event in store.recent.since(since)
-        if event.request_id in origins
-        and (feedback := rule.feedback(event))
-        and feedback.is_like(rule.min_rating)
-    )
+    earlier = (e for e in store.recent.since(since) if e.request_id in origins and rule.is_like(e))
     new = [like for like in likes if like.request_id in origins]
 
     # No two events of a user have the same time of arrival, so that identifies them.

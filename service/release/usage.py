@@ -47,7 +47,7 @@ class UsageBuffer:
             lists, likes, changes = self._lists, self._likes, self._count_changes
             self._lists, self._likes, self._count_changes = Counter(), [], []
         self._flushed_at = int(store.now())
-        counts = Counter({(origin, None): count for origin, count in lists.items()})
+        counts = Counter[tuple[Origin, str | None]]({(o, None): n for o, n in lists.items()})
         if likes:
             # Clients write the request ids, so only those of real releases are followed up.
             real = {None, *store.releases.pointer().releases}

@@ -20,6 +20,8 @@ from .users import UserSide
 MANIFEST = "manifest.json"
 ITEM_SIDE = "items"
 """The sub-folder that a replica loads whole. The rest is read from the store as needed."""
+HELD_BACK = "held-back.jsonl"
+"""The events that `kni train --hold-back` kept for `kni publish`. They never reach the store."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Bundle:
         return load_mapped(self.path / "nodes.npy")
 
 
-_OWN_NAMES = {MANIFEST, ITEM_SIDE, "users", "nodes.npy", "report.html"}
+_OWN_NAMES = {MANIFEST, ITEM_SIDE, "users", "nodes.npy", "report.html", HELD_BACK}
 
 
 def check_destination(path: Path) -> None:

@@ -63,6 +63,10 @@ class LikeRule(NamedTuple):
     exposure: Callable[[Context, float], float] | None = None
     """Weighs an impression by its context and time. Without it, impressions are not counted."""
 
+    def is_like(self, event: Event) -> bool:
+        feedback = self.feedback(event)
+        return feedback is not None and feedback.is_like(self.min_rating)
+
     def outcome(self, event: Event) -> bool | None:
         """Whether an impression was clicked. A rating, a return or a skipped type is none."""
         if entry := self.feedback(event):

@@ -13,7 +13,6 @@ from ..bundle.folder import Bundle
 from ..defaults import DEFAULT_KEEP
 from .checks import require_loadable, require_no_regression
 from .experiment import Experiments
-from .head_to_head import HeadToHead
 from .pointer import Pointer
 from .release import Release, estimated_bytes, release_entries
 
@@ -56,11 +55,12 @@ class Releases:
         canary_percent: float | None = None,
         force: bool = False,
         keep: int = DEFAULT_KEEP,
-        judge: Callable[[Release], HeadToHead | None] = lambda _: None,
+        judge: Callable[[Release, Release], None] | None = None,
     ) -> Release:
         """Make the bundle the live release, or a canary beside it, and prune old releases.
 
-        `judge` is given the live release once the bundle has passed the checks. It may raise.
+        `judge` is given the new release, once it is whole, and the live one. It may refuse the new
+        one by raising.
         """
         live = self.pointer().live
         if canary_percent is not None and not live:
@@ -68,10 +68,8 @@ class Releases:
         require_loadable(bundle)
         if live and not force:
             require_no_regression(bundle, self[live])
-        judged = judge(self[live]) if live else None
         self.prune(keep)
         self._check_capacity(bundle)
-        self._on_publish(bundle)
         release = self[f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"]
 
         def finish(pointer: Pointer) -> None:
@@ -85,7 +83,10 @@ class Releases:
 
         try:
             self._update(lambda pointer: pointer.drafts.update({release.id: time.time()}))
-            self._write(release, release_entries(bundle, judged))
+            self._write(release, bundle)
+            if judge and live:
+                judge(release, self[live])
+            self._on_publish(bundle)
             self._update(finish)
         except BaseException:
             self._abandon(release)
@@ -189,7 +190,7 @@ class Releases:
         with contextlib.suppress(UnavailableError):
             self._delete_marked(self._update(mark))
 
-    def _write(self, release: Release, contents: Iterator[tuple[str, bytes]]) -> None:
+    def _write(self, release: Release, bundle: Bundle) -> None:
         due = time.monotonic() + HEARTBEAT_SECONDS
         missing = 0
 
@@ -205,7 +206,7 @@ class Releases:
 
         def entries() -> Iterator[tuple[str, bytes]]:
             nonlocal missing
-            for name, value in contents:
+            for name, value in release_entries(bundle):
                 beat()
                 missing += 1
                 yield release.prefix + name, value

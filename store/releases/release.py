@@ -123,6 +123,9 @@ class Release:
         [value] = self._backend.get([self.prefix + _HEAD_TO_HEAD])
         return HeadToHead.model_validate_json(value) if value else None
 
+    def set_head_to_head(self, result: HeadToHead) -> None:
+        self._backend.put([(self.prefix + _HEAD_TO_HEAD, result.model_dump_json().encode())])
+
     def delete(self) -> None:
         self._backend.delete([self.present_key])
         for page in self._backend.keys(self.prefix):
@@ -142,9 +145,7 @@ class Release:
         return found
 
 
-def release_entries(
-    bundle: Bundle, judged: HeadToHead | None = None
-) -> Iterator[tuple[str, bytes]]:
+def release_entries(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
     """Everything that a release holds, streamed so that publishing needs little memory."""
     chunk_counts: dict[str, int] = {}
     for name in item_side_files(bundle.manifest):
@@ -171,8 +172,6 @@ def release_entries(
         yield f"user-page:{number}", orjson.dumps(users.ids[start : start + _USERS_PER_PAGE])
     yield "user-pages", orjson.dumps(users.ids[::_USERS_PER_PAGE])
 
-    if judged:
-        yield _HEAD_TO_HEAD, judged.model_dump_json().encode()
     yield "usage", Usage().model_dump_json().encode()
     yield "manifest", bundle.manifest.model_dump_json().encode()
     yield "present", b"%d" % _FORMAT

@@ -113,15 +113,20 @@ def test_the_schedule_trains_on_a_volume_and_live_events(tmp_path, shop, shop_bu
         server = start_server(node)
         http = node.client("kni:80", node.secrets["kni"]["api-key"])
         server.until(lambda: http.post("/events", json=CLICK).is_success)
+        evening = [{"user": f"u{number}", "item": "p2"} for number in range(1, 41)]
+        assert http.post("/events", json={"events": evening}).is_success
 
-        node.start("CronJob").finish()
+        assert "which neither model was trained on" in node.start("CronJob").finish()
         canary = server.until(lambda: http.get("/release").json().get("canary"))
         assert http.get("/release").json()["live"]["release"] == live
         assert canary["percent"] == 10
         assert canary["counts"]["users"] == shop_bundle.manifest.counts["users"] + 1
         assert "brand" in canary["attributes"]
+        assert (canary["head_to_head"]["against"], canary["head_to_head"]["users"]) == (live, 41)
         [archived] = (node.volume("kni-archive") / "events").iterdir()
-        assert json.loads(archived.read_text().splitlines()[1])["user"] == "newcomer"
+        assert "newcomer" in {
+            json.loads(line).get("user") for line in archived.read_text().splitlines()
+        }
 
 
 @contextmanager

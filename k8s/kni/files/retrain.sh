@@ -2,6 +2,7 @@
 # Usage: retrain.sh FOLDER FILE... [flags of `kni train`]
 # Archives new events in FOLDER, trains on them and the files, and publishes the result.
 # CANARY_PERCENT publishes it as a canary. ONLY_FIRST does nothing if a release is live.
+# HOLD_BACK_HOURS keeps the latest rows out of training, to compare with the live release on them.
 set -eu
 folder=$1
 shift
@@ -18,9 +19,9 @@ case $releases in
       exit
     fi
     ;;
-  *) CANARY_PERCENT= ;; # A canary needs a live release beside it.
+  *) CANARY_PERCENT='' HOLD_BACK_HOURS='' ;; # Both need a live release.
 esac
 
 kni events archive "$folder/events"
-kni train "$@" "$folder/events" --out "$folder/bundle"
+kni train ${HOLD_BACK_HOURS:+--hold-back "$HOLD_BACK_HOURS"} "$@" "$folder/events" --out "$folder/bundle"
 kni publish "$folder/bundle" ${CANARY_PERCENT:+--canary "$CANARY_PERCENT"}

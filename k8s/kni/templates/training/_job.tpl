@@ -35,6 +35,8 @@ template:
           {{- if not (kindIs "invalid" $training.retentionDays) }}
           - {name: KNI_RETENTION_DAYS, value: {{ quote $training.retentionDays }}}
           {{- end }}
+          - {name: HOLD_BACK_HOURS, value: {{ quote $training.holdBackHours }}}
+          - {name: KNI_UNLESS_WORSE, value: {{ quote $training.unlessWorse }}}
           {{- with $training.canaryPercent }}
           - {name: CANARY_PERCENT, value: {{ quote . }}}
           {{- end }}
