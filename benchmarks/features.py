@@ -40,6 +40,8 @@ SIZES = {
     3_000_000: Shape(200_000, 3_000_000, 5_000_000),
 }
 _HEAVY_CLICKS = 10_000
+# A generated user's best items are of few categories, so the cap sends the search deep.
+_RULES = "&boost=category:c3*1.5&pin=i7&at_most=category:2"
 _OUR_BATCH = """
 import pathlib, sys, time
 from kni.common import process
@@ -90,6 +92,7 @@ def requests_for(shape: Shape) -> dict[str, Callable[[], str]]:
         "top-1,000": lambda: f"GET /recommend/{user()}?k=1000",
         "filter": top_ten(shape.users, category),
         "ever new filters": top_ten(shape.users, lambda: "".join(category() for _ in range(4))),
+        "boost, pin and at_most": top_ten(shape.users, lambda: _RULES),
         "diversity": top_ten(shape.users, lambda: "&diversity=0.5"),
         "unknown user": lambda: f"GET /recommend/x{user()}",
         "user with 10,000 clicks": lambda: "GET /recommend/heavy",
@@ -123,6 +126,31 @@ def routes(shape: Shape, bundle: Bundle, given: Namespace) -> None:
         served(bundle, f"sqlite:///{scratch}/s") as server,
     ):
         report("top-10 on SQLite", server.url, top_ten(shape.users), given.seconds)
+
+
+def rules(shape: Shape, bundle: Bundle, given: Namespace) -> None:
+    """Compares the server's CPU time, which other work on the machine disturbs least."""
+    queries = {
+        "top-10": "",
+        **{rule: f"&{rule}" for rule in _RULES[1:].split("&")},
+        "all three": _RULES,
+    }
+    costs: dict[str, list[float]] = {name: [] for name in queries}
+    with pinned_redis() as redis, served(bundle, redis.url) as server:
+        for _ in range(given.rounds):
+            for name, query in queries.items():
+                load = WrkLoad(server.url, top_ten(shape.users, lambda query=query: query))
+                before = _cpu_seconds(server.process.pid)
+                count = load.run(given.seconds).per_second * given.seconds
+                costs[name].append((_cpu_seconds(server.process.pid) - before) / count)
+    plain = np.median(costs["top-10"])
+    for name, cost in zip(costs, map(np.median, costs.values()), strict=True):
+        print(f"  {name:<26}{1 / cost:9,.0f} for each CPU second, {plain / cost:.0%} of plain")
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def start_up(shape: Shape, bundle: Bundle, given: Namespace) -> None:
@@ -200,7 +228,7 @@ def pairwise(shape: Shape, _: Bundle, given: Namespace) -> None:
         report("score 100, dot head", server.url, scores(shape), given.seconds)
 
 
-PARTS = {part.__name__: part for part in (routes, start_up, batch, recall, pairwise)}
+PARTS = {part.__name__: part for part in (routes, rules, start_up, batch, recall, pairwise)}
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ from .scorer import Scorer
 from .stages import final_logits, rank, retrieval_depth, tier_size
 
 # A block has at least this many items for each open place, because caps will refuse some.
-_ITEMS_PER_PLACE = 5
+_ITEMS_PER_PLACE = 4
 _MAX_BLOCK = 4096
 # It also takes up to this many times as much, where the search finds that at no extra cost.
 _MAX_SURPLUS = 6
@@ -41,9 +41,10 @@ class RuledList:
     ) -> None:
         self._loaded, self._request, self._rules, self.search = loaded, request, rules, search
         self._end, self._quota = request.offset + request.k, Quota(rules.caps)
-        self._items, self._blocks, self._min_block = pins[: self._end], 0, 0
-        for pin in self._items:
-            self._quota.count(pin)
+        self._items = pins[: self._end]
+        if pins and rules.caps:
+            self._items = list(self._quota.admitted(np.array(self._items), forced=True))
+        self._blocks = self._min_block = 0
         self.done = len(self._items) == self._end
 
     @property
@@ -71,12 +72,14 @@ class RuledList:
 
     def take(self, block: Ranking) -> None:
         """Add the items of a block that the caps admit, for as long as there is room."""
-        items, admit = block[0].tolist(), self._quota.admit
+        items, quota = block[0], self._quota
         if diversity := self._request.diversity:
-            places = diverse_places(self._loaded.catalogue.vectors, block, diversity, admit=admit)
-            admitted = map(items.__getitem__, places)
+            places = diverse_places(
+                self._loaded.catalogue.vectors, block, diversity, admit=quota.admit
+            )
+            admitted = map(items.item, places)
         else:
-            admitted = filter(admit, items) if self._rules.caps else items
+            admitted = quota.admitted(items)
         self._items += itertools.islice(admitted, self._end - len(self._items))
         is_last = len(items) < self._min_block or self.search.candidates is not None
         self.done = is_last or len(self._items) == self._end

@@ -1,7 +1,8 @@
 """A shop's rules for a list: `boost`, `pin` and `at_most`."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -49,25 +50,34 @@ class Quota:
     """Counts the values of one list's items against its caps."""
 
     def __init__(self, caps: Sequence[Cap]) -> None:
-        self._caps = [(groups, limit, dict[int, int](), set[int]()) for groups, limit in caps]
+        self._caps: list[tuple[ValueGroups, int, dict[int, int], set[int]]] = [
+            (groups, limit, {}, set()) for groups, limit in caps
+        ]
+
+    def admitted(self, items: NDArray[np.integer], *, forced: bool = False) -> Iterator[int]:
+        """The items of which no value has reached its cap, or all of them if they are `forced`.
+
+        Each is counted as it is yielded.
+        """
+        columns = [(cap[0].labels(items), *cap) for cap in self._caps]
+        places = range(len(items))
+        if columns and not forced:
+            # These are lazy, so each item is checked against the counts of all those before it.
+            fits = [map(full.isdisjoint, map(g.__getitem__, own)) for own, g, _, _, full in columns]
+            places = itertools.compress(places, map(min, *fits) if fits[1:] else fits[0])
+        for place in places:
+            for labels, groups, limit, counts, full in columns:
+                for key in groups[labels[place]]:
+                    counts[key] = count = counts.get(key, 0) + 1
+                    if count >= limit:
+                        full.add(key)
+            yield items.item(place)
 
     def admit(self, item: int) -> bool:
-        """Count the item, unless one of its values has reached its cap."""
-        for groups, _, _, full in self._caps:
-            if not full.isdisjoint(groups.keys_of(item)):
-                return False
-        self.count(item)
-        return True
-
-    def count(self, item: int) -> None:
-        for groups, limit, counts, full in self._caps:
-            for key in set(groups.keys_of(item)):
-                counts[key] = count = counts.get(key, 0) + 1
-                if count >= limit:
-                    full.add(key)
+        return list(self.admitted(np.array([item]))) == [item]
 
     def closed(self, size: int) -> NDArray[np.bool_]:
-        """[size]: the items that `admit` would refuse."""
+        """[size]: the items that would not be admitted."""
         return np.logical_or.reduce([groups.having(full, size) for groups, *_, full in self._caps])
 
 

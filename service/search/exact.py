@@ -74,7 +74,9 @@ class ExactSearch:
                 floors[full] = np.maximum(floors[full], kept.scores[counts.cumsum()[full] - 1])
             found.append(ScoredPairs(*pairs, score(*pairs)))
         scored = ScoredPairs.joined(found)
-        return scored.take(scored.scores >= floors[scored.rows]).best(queries.depths)
+        if queries.open_ended:
+            scored = scored.take(scored.scores >= floors[scored.rows])
+        return scored.best(queries.depths)
 
     def _in_parallel(
         self, prefilters: list[Prefilter], scan: Callable[[Prefilter], Candidates]
