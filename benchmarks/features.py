@@ -47,12 +47,13 @@ import pathlib, sys, time
 from kni.common import process
 from kni.offline import batch, progress
 from kni.service.bundle_engine import BundleEngine
+from kni.service.requests import Recommend
 from kni.store.bundle.folder import Bundle
 process.prepare_process()
 bundle, out = map(pathlib.Path, sys.argv[1:])
 engine = BundleEngine(Bundle.open(bundle), "cpu")
 started = time.perf_counter()
-users = batch.recommend_all(engine, 10, out, progress.Progress(quiet=True))
+users = batch.recommend_all(engine, Recommend(), out, progress.Progress(quiet=True))
 print(users / (time.perf_counter() - started))
 """
 _PEER_BATCH = """

@@ -11,6 +11,7 @@ import typer
 from ..common.cpus import limit_library_threads
 from ..common.errors import InputError, KniError
 from . import events, releases
+from .audience import audience
 from .compare import compare
 from .demo import demo
 from .evaluate import evaluate
@@ -38,7 +39,18 @@ _URL_FLAGS = {"--store", "--publish-to"}
 _PASSWORD = re.compile(r"(\w://?[^\s:/\[]*:)\S+(?=@)|([?&]\w*password=)[^\s&]+")
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, inspect, prepare, train, compare, evaluate, publish, serve, recommend):
+for command in (
+    demo,
+    inspect,
+    prepare,
+    train,
+    compare,
+    evaluate,
+    publish,
+    serve,
+    recommend,
+    audience,
+):
     app.command()(command)
 app.add_typer(releases.app, name="releases")
 app.add_typer(events.app, name="events")

@@ -1,48 +1,83 @@
 """`kni recommend`"""
 
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from ..common.errors import InputError
 from ..common.process import prepare_process
 from ..store.defaults import DEFAULT_NAMESPACE
-from .options import Device, Namespace, SeenDays, StoreUrl, open_store
+from .jobs import OptionalBundle, Out, open_engine
+from .options import Device, Namespace, SeenDays, StoreUrl
+
+
+def _flag(text: str, *names: str, **details: Any) -> Any:
+    return typer.Option(*names, description=text, rich_help_panel="Each list", **details)
 
 
 def recommend(
-    out: Annotated[Path, typer.Option(metavar="FILE", description="A .parquet or .csv file.")],
-    bundle: Annotated[
-        Path | None,
-        typer.Argument(description="Without one, the store's live release and its events."),
+    out: Out,
+    bundle: OptionalBundle = None,
+    for_users: Annotated[
+        str | None,
+        typer.Option("--for", metavar="FILE", description="Only the users in this file."),
     ] = None,
+    user_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", description="The ids in that file.")
+    ] = None,
+    k: Annotated[int, _flag("Items for each user.", "--k", "-k", ge=1)] = 10,
+    filters: Annotated[
+        list[str] | None, _flag("Such as in_stock:true. Repeatable.", "--filter", metavar="FILTER")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _flag("An item to leave out. Repeatable.", metavar="ITEM")
+    ] = None,
+    boost: Annotated[
+        list[str] | None, _flag("Such as 'brand:Acme*1.5'. Repeatable.", metavar="FILTER*FACTOR")
+    ] = None,
+    pin: Annotated[
+        list[str] | None, _flag("An item that comes first. Repeatable.", metavar="ITEM")
+    ] = None,
+    at_most: Annotated[
+        list[str] | None, _flag("Such as category:2. Repeatable.", metavar="ATTRIBUTE:N")
+    ] = None,
+    include_seen: Annotated[
+        bool | None, _flag("Keep what the user has seen.", show_default="the release's choice")
+    ] = None,
+    only_seen: Annotated[bool, _flag("Buy it again.", "--only-seen")] = False,
+    diversity: Annotated[float, _flag("Trades score for variety.", ge=0, le=1)] = 0.0,
     store: StoreUrl = None,
     namespace: Namespace = DEFAULT_NAMESPACE,
-    k: Annotated[int, typer.Option("--k", "-k", ge=1, description="Items for each user.")] = 10,
     device: Device = "auto",
     seen_days: SeenDays = None,
 ) -> None:
-    """Write every user's top-N to a file."""
+    """Write each user's top-N to a file."""
     prepare_process()
-    from ..offline.batch import check_output, recommend_all
+    from ..offline.batch import recommend_all
     from ..offline.progress import Progress
-    from ..service.bundle_engine import BundleEngine
-    from ..service.store_engine import engine_on
-    from ..store.bundle.folder import Bundle
+    from ..offline.tables import check_output
+    from ..service.requests import History, Recommend
 
     check_output(out)
-    with ExitStack() as stack:
-        if bundle and store is None:
-            engine = BundleEngine(Bundle.open(bundle), device, seen_days)
-        else:
-            opened = stack.enter_context(open_store(store, namespace))
-            engine = stack.enter_context(engine_on(opened, device, seen_days))
-        if bundle and store and Bundle.open(bundle).manifest != engine.loaded.manifest:
-            raise InputError(
-                f"{bundle} is not the store's live release; publish it first, or leave out "
-                "either the bundle or the store (--store, KNI_STORE)"
+    each = Recommend(
+        k=k,
+        filter=filters or (),
+        exclude=exclude or (),
+        boost=boost or (),
+        pin=pin or (),
+        at_most=at_most or (),
+        include_seen=include_seen,
+        only_seen=only_seen,
+        diversity=diversity,
+    )
+    with open_engine(bundle, store, namespace, device, seen_days) as engine:
+        users = None
+        if for_users is not None:
+            from ..offline.read import ReadOptions
+            from ..offline.read.user_list import read_user_list
+
+            options = ReadOptions(user_column=user_column)
+            users = read_user_list(
+                for_users, options, lambda u: engine.ask([History(u, 0)])[0]["known"]
             )
-        users = recommend_all(engine, k, out, Progress())
-    typer.echo(f"Wrote recommendations for {users:,} users to {out}.")
+        count = recommend_all(engine, each, out, Progress(), users)
+    typer.echo(f"Wrote recommendations for {count:,} users to {out}.")

@@ -1,20 +1,18 @@
-"""Top-N for every user, written a page at a time."""
+"""Top-N for many users, written a page at a time."""
 
-import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow
-import pyarrow.parquet
 
-from ..common.errors import InputError
-from ..common.files import drafted
 from ..common.iterables import paged
 from ..service.engine import Engine
+from ..service.replies import RankedColumns
 from ..service.requests import BatchRecommend, Recommend
 from .progress import Progress
+from .read.messages import counted, listed
+from .tables import Table, write_table
 
 _SCHEMA = pyarrow.schema(
     {
@@ -27,37 +25,55 @@ _SCHEMA = pyarrow.schema(
     }
 )
 _ROWS_PER_PAGE = 100_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
-
-_Table = Any  # pyarrow has no annotations.
 
 
-def check_output(out: Path) -> None:
-    if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"--out must end in .parquet or .csv, and {out} does not")
+def recommend_all(
+    engine: Engine,
+    each: Recommend,
+    out: Path,
+    progress: Progress,
+    users: Sequence[str] | None = None,
+) -> int:
+    """Write the list that `each` asks for, for these users or else for all, and count the users."""
+    engine.ask([each])  # A mistake in it must fail the job even if there are no users.
+    _warn_of_unknown_items(engine, each, progress)
+    total = engine.loaded.manifest.counts["users"] if users is None else len(users)
+    count = popular = short = 0
 
-
-def recommend_all(engine: Engine, k: int, out: Path, progress: Progress) -> int:
-    """Write the file, which appears only once it is whole, and count the users."""
-    users = 0
-
-    def pages() -> Iterator[_Table]:
-        nonlocal users
-        step = max(_ROWS_PER_PAGE // k, 1)
-        with progress.counting("Recommending", engine.loaded.manifest.counts["users"]) as advance:
-            for page in engine.user_pages():
-                yield from (_table(engine, part, k) for part in paged(page, step))
-                users += len(page)
+    def pages() -> Iterator[Table]:
+        nonlocal count, popular, short
+        with progress.counting("Recommending", total) as advance:
+            for page in engine.user_pages(users):
+                for part in paged(page, max(_ROWS_PER_PAGE // each.k, 1)):
+                    [reply] = engine.ask([BatchRecommend(part, each)])
+                    popular += reply["sources"].count("popular")
+                    short += len(part) - reply["lengths"].count(each.k)
+                    yield _table(part, reply)
+                count += len(page)
                 advance(len(page))
 
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with drafted(out) as draft:
-        (_write_csv if out.suffix.lower() == ".csv" else _write_parquet)(pages(), draft)
-    return users
+    write_table(pages(), _SCHEMA, out)
+    if popular:
+        progress.say(f"Popular items went to {counted(popular, 'user')} with no known likes.")
+    if short:
+        progress.say(f"Fewer than {each.k:,} items were eligible for {counted(short, 'user')}.")
+    return count
 
 
-def _table(engine: Engine, users: list[str], k: int) -> _Table:
-    [reply] = engine.ask([BatchRecommend(users, Recommend(k=k))])
+def _warn_of_unknown_items(engine: Engine, each: Recommend, progress: Progress) -> None:
+    """A mistyped id would otherwise go unnoticed until the e-mails were sent."""
+    catalogue = engine.loaded.catalogue
+    for flag, items, positions, problem in (
+        ("--exclude", each.exclude, catalogue.positions, "unknown"),
+        ("--pin", each.pin, catalogue.visible_positions, "unknown or hidden"),
+    ):
+        if absent := [
+            item for item, at in zip(items, positions(items), strict=True) if item and at < 0
+        ]:
+            progress.say(f"Warning: {flag} has no effect on what is {problem}: {listed(absent)}")
+
+
+def _table(users: list[str], reply: RankedColumns) -> Table:
     owners = np.arange(len(users)).repeat(reply["lengths"])
     columns = {
         "user": pyarrow.array(users).take(owners),
@@ -68,23 +84,3 @@ def _table(engine: Engine, users: list[str], k: int) -> _Table:
         "source": pyarrow.array(reply["sources"]).take(owners),
     }
     return pyarrow.table(columns, schema=_SCHEMA)
-
-
-def _write_parquet(pages: Iterable[_Table], path: Path) -> None:
-    with pyarrow.parquet.ParquetWriter(path, _SCHEMA) as writer:
-        for page in pages:
-            writer.write_table(page)
-
-
-def _write_csv(pages: Iterable[_Table], path: Path) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(_SCHEMA.names)
-        for page in pages:
-            columns = (map(_escape_formula, column.to_pylist()) for column in page.columns)
-            writer.writerows(zip(*columns, strict=True))
-
-
-def _escape_formula(cell: Any) -> Any:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) else cell

@@ -3,7 +3,7 @@
 import bisect
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +14,10 @@ from ..common.iterables import paged
 from ..store.bundle.folder import ITEM_SIDE, Bundle
 from ..store.bundle.items import ItemSide
 from ..store.store import UserRecords
-from .engine import Engine, Reply, RequestBatch
+from .engine import USERS_PER_PAGE, Engine, Reply, RequestBatch
 from .release.loaded import LoadedRelease
 from .requests import Request
 from .runtime import Device, Runtime
-
-_USERS_PER_PAGE = 4000
 
 
 class BundleEngine(Engine):
@@ -43,8 +41,8 @@ class BundleEngine(Engine):
         found, fields = list(map(self._records, batch.users)), self._loaded.manifest.context_fields
         return batch.answer(self._loaded, found, self._seen_days, fields)
 
-    def user_pages(self) -> Iterator[list[str]]:
-        return paged(self._users.ids, _USERS_PER_PAGE)
+    def user_pages(self, users: Iterable[str] | None = None) -> Iterator[list[str]]:
+        return paged(self._users.ids if users is None else users, USERS_PER_PAGE)
 
     def _records(self, user: str) -> UserRecords:
         row = bisect.bisect_left(self._users.ids, user)

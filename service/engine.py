@@ -6,15 +6,17 @@ all the requests of its kind.
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ..common.errors import InputError, KniError
 from ..store.live.records import Feedback, LiveRecord
 from ..store.store import UserRecords
 from .handlers.attribute_values import find_values
-from .handlers.browse import describe, find_items, history
+from .handlers.audience import score_users
+from .handlers.browse import describe, find_items
 from .handlers.explain import explain
+from .handlers.history import history
 from .handlers.recommend import recommend, recommend_in_columns
 from .handlers.score import score
 from .handlers.similar import similar
@@ -30,10 +32,13 @@ from .requests import (
     Recommend,
     Request,
     Score,
+    ScoreUsers,
     Similar,
 )
 from .scoring.histories import CART, StoredHistories
 from .scoring.scorer import Scorer
+
+USERS_PER_PAGE = 4000
 
 Reply = Any
 """The dictionary from `replies` that answers a kind of request."""
@@ -52,8 +57,8 @@ class Engine(ABC):
         """A reply or an error for each request, in order. One error does not fail the others."""
 
     @abstractmethod
-    def user_pages(self) -> Iterator[list[str]]:
-        """Every known user, once each. All the users of a page are served by the same release."""
+    def user_pages(self, users: Iterable[str] | None = None) -> Iterator[list[str]]:
+        """These users, or else every known one. One release serves all the users of a page."""
 
     def ask(self, requests: Sequence[Request]) -> list[Reply]:
         """Like `answer`, but raises the first error."""
@@ -125,12 +130,16 @@ def _handle(
         case Similar():
             return similar(scorer.loaded, [request for request, _ in batch])
         case _:
-            return [_handle_one(scorer, request, rows) for request, rows in batch]
+            return [_handle_one(scorer, request, rows, seen_days) for request, rows in batch]
 
 
-def _handle_one(scorer: Scorer, request: Explain | Lookup, rows: list[int]) -> Reply | KniError:
+def _handle_one(
+    scorer: Scorer, request: ScoreUsers | Explain | Lookup, rows: list[int], seen_days: float | None
+) -> Reply | KniError:
     try:
         match request:
+            case ScoreUsers():
+                return score_users(scorer, request, rows, seen_days)
             case Explain():
                 return explain(scorer, request, rows[0])
             case History():

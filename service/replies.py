@@ -63,6 +63,14 @@ class Scores(TypedDict):
     release: str
 
 
+class UserScores(TypedDict):
+    """Each field has an entry for each user."""
+
+    scores: NDArray[np.float64]
+    log_priorities: NDArray[np.float64]
+    """They compare across requests. Minus infinity marks a user who is no prospect."""
+
+
 class SimilarItem(Item):
     similarity: Annotated[float, _about("The cosine between the two items' vectors.")]
 
@@ -143,9 +151,23 @@ class Erased(TypedDict):
     erased: str
 
 
+Merged = TypedDict(
+    "Merged",
+    {"user": str, "from": str, "moved": Annotated[int, _about("How many events this call moved.")]},
+)
+
+
 class SeenItem(Item):
     liked: bool
-    count: Annotated[int, _about("How many of their events with it the model reads.")]
+    time: Annotated[
+        str | None,
+        _about("Of their latest event with it. Null if the log had none.", "2026-03-01T14:00:00Z"),
+    ]
+    count: Annotated[int, _about("How many clicks and ratings of it still stand.")]
+    events: Annotated[
+        dict[str, int],
+        _about("The counts of those that have a type, latest first.", {"purchase": 1, "view": 3}),
+    ]
 
 
 class UserHistory(TypedDict):
@@ -176,10 +198,12 @@ class Attributes(TypedDict):
 
 class Users(TypedDict):
     users: list[str]
+    next: Annotated[str | None, _about("Send it as `after` for the next page. Null on the last.")]
 
 
 class Items(TypedDict):
     items: list[Item]
+    total: Annotated[int, _about("How many items match, on all the pages.")]
 
 
 class Health(TypedDict):

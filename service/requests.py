@@ -1,6 +1,6 @@
 """The requests that the engine answers. HTTP, batch jobs and the Python API all use these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -77,6 +77,16 @@ class BatchRecommend(_Request):
 
 
 @dataclass(slots=True)
+class ScoreUsers(_Request):
+    """How likely each of many users is to be the next to like one item."""
+
+    cost: ClassVar[int] = _COST_OF_SCAN
+    users: Sequence[str]
+    item: str
+    include_seen: bool | None = None
+
+
+@dataclass(slots=True)
 class Score:
     users: Sequence[str]
     """One user for all the items, or one for each."""
@@ -124,6 +134,9 @@ class History(_AboutOneUser):
     cost: ClassVar[int] = _COST_OF_USER
     user: str | None
     limit: int
+    offset: int = 0
+    type_names: Mapping[int, str] | None = None
+    """The names of the types in the user's live entries, which hold only their hashes."""
 
 
 @dataclass(slots=True)
@@ -139,6 +152,7 @@ class FindItems(_Request):
     cost: ClassVar[int] = _COST_OF_SCAN
     text: str
     limit: int
+    offset: int = 0
 
 
 @dataclass(slots=True)
@@ -150,4 +164,4 @@ class FindValues(_Request):
 
 
 Lookup = History | Describe | FindItems | FindValues
-Request = Recommend | BatchRecommend | Score | Similar | Explain | Lookup
+Request = Recommend | BatchRecommend | Score | ScoreUsers | Similar | Explain | Lookup

@@ -6,12 +6,13 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..common.context import exposure
 from ..common.errors import InputError, KniError, UnavailableError, UnreadableError
+from ..common.iterables import paged
 from ..common.memory import return_freed_memory
 from ..common.time_budget import TimeBudget
 from ..store.live.counts import CountTable
@@ -20,7 +21,7 @@ from ..store.live.records import liked_from
 from ..store.releases.pointer import Pointer
 from ..store.store import Store
 from .batch_splitting import answer_in_pieces
-from .engine import Engine, Reply, RequestBatch
+from .engine import USERS_PER_PAGE, Engine, Reply, RequestBatch
 from .handlers.cost import model_cost
 from .release.active import ActiveReleases
 from .release.calibration import Prediction, score_request
@@ -103,9 +104,10 @@ class StoreEngine(Engine):
         costs = (model_cost(sync.loaded, request) for sync in self._syncs)
         return request.cost + max(costs, default=0)
 
-    def user_pages(self) -> Iterator[list[str]]:
+    def user_pages(self, users: Iterable[str] | None = None) -> Iterator[list[str]]:
         active = self.active
-        for page in self.store.users(active.live.release):
+        everyone = self.store.users(active.live.release)
+        for page in everyone if users is None else paged(users, USERS_PER_PAGE):
             chosen = [active.serving(Recommend(user)) for user in page]
             for sync in active.syncs:
                 yield [user for user, serving in zip(page, chosen, strict=True) if serving is sync]
@@ -117,7 +119,7 @@ class StoreEngine(Engine):
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
         """Store events. Returns how many were not repeats, and the likes among those."""
-        rule = self._like_rule()
+        rule = self.like_rule()
         predictions = list(self._predictions(events, rule)) if rule.exposure else []
         added = self.store.events.add(events, rule)
         # A retry would be predicted from its own outcome.
@@ -141,7 +143,7 @@ class StoreEngine(Engine):
                 if not isinstance(reply, KniError):
                     yield Prediction.of(shown, reply, sync.loaded.impressions)
 
-    def _like_rule(self) -> LikeRule:
+    def like_rule(self) -> LikeRule:
         if not (active := self._active):
             return LikeRule()
         serving, manifests = self.loaded.manifest.serving, (s.loaded.manifest for s in active.syncs)
@@ -162,7 +164,7 @@ class StoreEngine(Engine):
     def flush_usage(self) -> None:
         """Tell the store what was served and liked here, and which releases are still needed."""
         held = {sync.release.id for sync in self._syncs}
-        self.usage.flush(self.store, held, self._like_rule())
+        self.usage.flush(self.store, held, self.like_rule())
 
     def refresh(self) -> None:
         """Follow the store, and swap to a new release once it is loaded and warm.

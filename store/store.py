@@ -179,12 +179,13 @@ class Store:
         values = self._backend.get([release.user_key(user_tag(record.user)) for record in live])
         return list(map(_unless_erased, values, live))
 
-    def erase(self, user: str) -> None:
-        """Erase a user. If this is interrupted once it has taken effect, `maintain` finishes it."""
+    def erase(self, user: str, if_changed_at: float | None = None) -> bool:
+        """As `Events.erase`, and delete the data. `maintain` finishes an interrupted deletion."""
         started = self.now()
         self._edit_erasures(lambda listed: listed | {user: started})
-        self.events.erase(user)
+        erased = self.events.erase(user, if_changed_at)
         self._delete_erased(user, started)
+        return erased
 
     def maintain(self) -> None:
         """Finish interrupted erasures, and compact the logs that are due. Servers call it."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...store.releases.experiment import GROUPS
-from ..requests import BatchRecommend, Request
+from ..requests import BatchRecommend, Request, ScoreUsers
 from .attribution import Origin
 from .sync import ReleaseSync
 
@@ -28,7 +28,8 @@ class ActiveReleases:
 
     def serving(self, request: Request) -> ReleaseSync:
         users = set(request.users[:1] if isinstance(request, BatchRecommend) else request.users)
-        if self.canary and len(users) == 1:
+        # Users are ranked against each other, so they must all be scored by one release.
+        if self.canary and len(users) == 1 and not isinstance(request, ScoreUsers):
             return self._assigned(self.canary, users.pop())[0]
         return self.live
 

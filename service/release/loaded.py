@@ -24,6 +24,7 @@ from ...store.live.item_change import ItemChange
 from ..catalogue.impressions import ItemImpressions
 from ..catalogue.items import Catalogue
 from ..catalogue.popularity import Popularity
+from ..catalogue.titles import TitleSearch
 from ..runtime import Runtime
 from ..search.exact import ExactSearch
 from ..search.gpu import GpuSearch
@@ -76,6 +77,8 @@ class LoadedRelease:
         )
         self.event_types = EventTypes(self.manifest.serving)
         self.catalogue = Catalogue(side, self.manifest.items_as_of)
+        self.title_search = TitleSearch()
+        """Every copy shares it, and it follows the catalogue by itself."""
         self.version = 0
         """The position in the catalogue log up to which the changes are applied."""
         self.search = ExactSearch(side.vectors, runtime.threads)

@@ -22,6 +22,19 @@ CART = 2**32 - 1
 _MAX_SILENCE = 86_400.0
 
 
+def live_entries(stored: NDArray[Any], loaded: LoadedRelease) -> Entries:
+    """An array of LIVE_ENTRY as a release reads it. An item that it does not know is -1."""
+    min_rating = liked_from(loaded.manifest.serving.positive_rating)
+    return Entries(
+        loaded.catalogue.positions_of_hashes(stored["hash"]),
+        stored["time"],
+        (stored["rating"] >= min_rating) & (stored["quantity"] >= 0),
+        loaded.event_types.numbers(stored["type"]),
+        stored["quantity"],
+        stored["basket"],
+    )
+
+
 class StoredHistories(Histories):
     """One row for each of `records`."""
 
@@ -83,6 +96,11 @@ class StoredHistories(Histories):
         all_seen = include_seen is False or not self._loaded.manifest.serving.in_order
         return self.seen(row, since, returning=all_seen)
 
+    @property
+    def times(self) -> NDArray[np.float64]:
+        """[entries]: Unix times, where `entries` has them as the model reads them."""
+        return self._dated(self._times)
+
     @cached_property
     def _final(self) -> NDArray[np.bool_]:
         """[entries]: whether the item does not come back after it."""
@@ -106,17 +124,10 @@ class StoredHistories(Histories):
         self, rows: NDArray[np.intp], trained: Entries
     ) -> tuple[NDArray[np.intp], Entries]:
         """Each row's distinct entries of known items, latest first. Ties keep their order."""
-        loaded, serving = self._loaded, self._loaded.manifest.serving
+        loaded = self._loaded
         blobs = [user.live.entries if user.live else b"" for user in self.records]
         stored = np.frombuffer(b"".join(blobs), LIVE_ENTRY)
-        live = Entries(
-            loaded.catalogue.positions_of_hashes(stored["hash"]),
-            stored["time"],
-            (stored["rating"] >= liked_from(serving.positive_rating)) & (stored["quantity"] >= 0),
-            loaded.event_types.numbers(stored["type"]),
-            stored["quantity"],
-            stored["basket"],
-        )
+        live = live_entries(stored, loaded)
         counts = [len(blob) // LIVE_ENTRY.itemsize for blob in blobs]
         rows = np.concatenate([np.arange(len(blobs)).repeat(counts), rows])
         # A trained row that is dated in the future must not outrank a later live event.

@@ -13,8 +13,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import orjson
 
+from ...common.event_types import PURCHASE, model_type
 from ...common.iterables import paged
 from ..backends.base import Backend, Change, Writes, update
 from ..formats import digest, id_hashes, user_tag
@@ -22,7 +24,7 @@ from . import old_formats
 from .event import Event, LikeRule
 from .impressions import impressions_key, with_impressions, without_earlier
 from .pairs import CountChange, PairState, pair_key
-from .records import RECORD_PREFIX, Feedback, LiveRecord, live_key
+from .records import LIVE_ENTRY, RECORD_PREFIX, Feedback, LiveRecord, live_key
 
 _IDS = "event-id:"
 _EVENTS_PER_STEP = 1000
@@ -111,15 +113,20 @@ class Events:
                 drafts[tag] = Change(live_key(tag), value, writes), outcome
         return drafts
 
-    def erase(self, user: str) -> None:
+    def erase(self, user: str, if_changed_at: float | None = None) -> bool:
         """Void the user's events and what releases know of them. `sweep` then deletes the keys.
 
         The digests of their event ids stay, so that a late retry cannot bring an event back.
+        With `if_changed_at`, it does nothing and returns false if the record has changed since.
         """
         key, shown = live_key(user_tag(user)), impressions_key(user_tag(user))
+        erased = False
 
         def tombstone(value: bytes | None) -> Writes:
+            nonlocal erased
             record = self._record(user, value)
+            if not (erased := if_changed_at in (None, record.changed_at)):
+                return {}
             # It is later than all their events even if a clock was wrong.
             record.erased_at = max(self._backend.now(), record.changed_at + _TICK_SECONDS)
             record.changed_at = record.erased_at
@@ -127,6 +134,7 @@ class Events:
             return record.drop_pages(record.next_page) | {key: record.pack(), shown: None}
 
         update(self._backend, key, tombstone, even_if_full=True, replicated=True)
+        return erased
 
     def trim(self, received_before: float) -> int:
         """Delete the events that arrived before a time, and count them."""
@@ -202,6 +210,14 @@ class Events:
                 for record in records
             )
         )
+
+    def type_names(self, record: LiveRecord) -> dict[int, str]:
+        """The name of each type in the record's entries, by its hash."""
+        entries = np.frombuffer(record.entries, LIVE_ENTRY)
+        hashes, latest = np.unique(entries["type"], return_index=True)
+        hash_of = dict(zip(entries["event"][latest].tolist(), hashes.tolist(), strict=True))
+        events = self._read((record.user, number) for number in hash_of)
+        return {hash_of[n]: model_type(e.event or PURCHASE) for n, e in events if hash_of[n]}
 
     def _oldest(self, records: Iterable[LiveRecord]) -> Iterator[Event]:
         return (event for _, event in self._read((r.user, r.first_event) for r in records))

@@ -29,7 +29,9 @@ def scores_in(reply):
 def test_a_batch_job_gives_each_user_the_release_that_serves_them(store, other_bundle, tmp_path):
     store.releases.publish(other_bundle, canary_percent=50, force=True)
     with engine_on(store, "cpu") as engine:
-        users = recommend_all(engine, 3, tmp_path / "all.parquet", Progress(quiet=True))
+        users = recommend_all(
+            engine, Recommend(k=3), tmp_path / "all.parquet", Progress(quiet=True)
+        )
         rows = pyarrow.parquet.read_table(tmp_path / "all.parquet").to_pylist()
         replies = engine.ask([Recommend(row["user"], 3) for row in rows[::3]])
     assert len({reply["user"] for reply in replies}) == len(replies) == users

@@ -7,7 +7,7 @@ from ... import replies
 from ...requests import Describe, FindItems, FindValues
 from ..responses import json_response
 from ..schemas.items import ItemBatch, ItemFields
-from .parameters import CurrentWorker, ItemPath, Limit, Search, new_router
+from .parameters import CurrentWorker, ItemPath, Limit, Offset, Search, new_router
 
 router = new_router()
 
@@ -42,9 +42,11 @@ async def describe_item(item: ItemPath, worker: CurrentWorker) -> Response:
 
 
 @router.get("/items", response_model=replies.Items, tags=["Browse"])
-async def find_items(worker: CurrentWorker, q: Search = "", limit: Limit = 20) -> Response:
-    """The items whose id or title holds `q`."""
-    return json_response(await worker.ask(FindItems(q, limit)))
+async def find_items(
+    worker: CurrentWorker, q: Search = "", limit: Limit = 20, offset: Offset = 0
+) -> Response:
+    """The items whose id or title has all the words of `q`, closest match first."""
+    return json_response(await worker.ask(FindItems(q, limit, offset)))
 
 
 @router.get("/attributes", response_model=replies.Attributes, tags=["Browse"])

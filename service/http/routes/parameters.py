@@ -27,6 +27,7 @@ UserPath = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["u1"])]
 ItemPath = Annotated[str, Path(max_length=MAX_ID_LENGTH, examples=["p1"])]
 Search = Annotated[str, Query(max_length=MAX_ID_LENGTH)]
 Limit = Annotated[int, Query(ge=1, le=MAX_K)]
+Offset = Annotated[int, Query(ge=0, le=2**31)]
 
 
 def new_router() -> APIRouter:

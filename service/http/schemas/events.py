@@ -81,3 +81,7 @@ class EventBatch(Schema):
     events: list[EventIn] = Field(
         max_length=MAX_LIST, fail_fast=True, examples=[[{"user": "u1", "item": "p1", "id": "e1"}]]
     )
+
+
+class Merge(Schema):
+    visitor: Id = Field(alias="from", description="Whose history to move.", examples=["visitor-1"])

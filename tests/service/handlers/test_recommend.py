@@ -168,7 +168,7 @@ def test_an_explanation_gives_true_paths(still, products, clicked):
 
 
 def test_browsing(still, clicked):
-    assert still.json("GET", "/users?q=u59&limit=3") == {"users": ["u59", "u590", "u591"]}
+    assert still.json("GET", "/users?q=u59&limit=3")["users"] == ["u59", "u590", "u591"]
     assert set(items_of(still.json("GET", "/users/u2"))) == clicked["u2"]
-    assert items_of(still.json("GET", "/items?q=TENT")) == ["p1", "p2", "p3", "p4", "p5"]
+    assert set(items_of(still.json("GET", "/items?q=TENT"))) == {"p1", "p2", "p3", "p4", "p5"}
     assert still.json("GET", "/release")["live"]["counts"]["items"] == 240
