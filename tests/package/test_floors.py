@@ -70,7 +70,7 @@ def exercise(server):
     yield server.json("GET", "/explain?user=u1&item=p1")["rows"]
     yield put(server, "a/new item", title="New", attributes={"price": 5, "brand": ["Acme"]})
     yield server.json("GET", "/items/a%2Fnew item")
-    yield send(server, {"user": "newcomer", "item": "a/new item", "id": 1})
+    yield send(server, {"user": "newcomer", "item": "a/new item", "id": 1, "timestamp": 1e9})
     yield server.json("GET", "/users/newcomer")
     yield server.json("DELETE", "/users/newcomer")
     yield server.json("GET", "/users?q=u59")
