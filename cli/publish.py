@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ..common.errors import InputError, UnreadableError
+from ..common.errors import InputError
 from ..store.defaults import DEFAULT_KEEP, DEFAULT_NAMESPACE
 from .options import BundlePath, Keep, Namespace, StoreUrl, open_store
 from .release_text import head_to_head_text
@@ -39,13 +39,17 @@ def publish(
 ) -> None:
     """Compare a bundle with the live release, and make it live. Servers swap by themselves."""
     from ..offline.evaluation.head_to_head import head_to_head
+    from ..service.release.loader import is_outage
     from ..store.bundle.folder import Bundle
     from ..store.releases.release import Release
 
     def judge(candidate: Release, live: Release) -> None:
         try:
             result = head_to_head(target, opened, candidate, live)
-        except (InputError, UnreadableError) as error:
+        except Exception as error:
+            # Whatever is wrong with the live release must not stand in the way of its replacement.
+            if is_outage(error):
+                raise
             typer.echo(f"The model was not compared with the live release: {error}.", err=True)
             return
         typer.echo(head_to_head_text(result), err=True)

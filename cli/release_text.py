@@ -38,8 +38,7 @@ def comparison_text(comparison: "Comparison", *, running: bool) -> str:
         window += " This canary has ended."
     lines = [["share of lists with", "live", "", "canary", "", "lift", "95% interval"]]
     lines.append(["any click", *_cells(comparison.click_rate)])
-    # Clients name the types, and a control character must not reach the terminal.
-    lines += ([repr(name)[1:-1], *_cells(rates)] for name, rates in comparison.conversion.items())
+    lines += ([name, *_cells(rates)] for name, rates in comparison.conversion.items())
     table = _aligned(lines, "<><><><")
     return "\n".join([_aligned(heading, "<<>"), window, "", table, "", comparison.summary])
 

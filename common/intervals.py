@@ -42,6 +42,8 @@ class Rate:
     value: float
     trials: int
     clusters: int
+    degrees: float
+    """The degrees of freedom of the variance, which are few if a few clusters are huge."""
     design_effect: float | None
     """How many times the variance exceeds that of independent trials. None at a rate of 0 or 1."""
 
@@ -51,12 +53,14 @@ class Rate:
         successes, trials = successes[trials > 0], trials[trials > 0]
         total, clusters = int(trials.sum()), len(trials)
         value = float(successes.sum() / total)
+        degrees = total**2 / float((trials.astype(float) ** 2).sum()) - 1
         if clusters < 2 or value in (0, 1):
-            return cls(value, total, clusters, None)
+            return cls(value, total, clusters, degrees, None)
         # Unlike the delta method, the jackknife stays honest when a few clusters are huge.
         left_out = (successes.sum() - successes) / (total - trials)
         variance = float(((left_out - value) ** 2).sum()) * (clusters - 1) / clusters
-        return cls(value, total, clusters, max(variance * total / (value * (1 - value)), 1.0))
+        effect = max(variance * total / (value * (1 - value)), 1.0)
+        return cls(value, total, clusters, degrees, effect)
 
     def interval(self, alpha: float = ALPHA, *, like: "Rate | None" = None) -> Interval:
         """Wilson's interval for the effective number of trials, as Korn and Graubard define it.
@@ -64,7 +68,7 @@ class Rate:
         A rate that shows no variance takes the design effect of the rate that it is `like`.
         """
         effect = self.design_effect or (like and like.design_effect) or self.trials / self.clusters
-        spread, p = critical_t(self.clusters - 1, alpha) ** 2 * effect / self.trials, self.value
+        spread, p = critical_t(self.degrees, alpha) ** 2 * effect / self.trials, self.value
         margin = math.sqrt(spread * p * (1 - p) + spread**2 / 4)
         low, high = ((p + spread / 2 + sign * margin) / (1 + spread) for sign in (-1, 1))
         return max(low, 0.0) if p > 0 else 0.0, min(high, 1.0) if p < 1 else 1.0

@@ -54,10 +54,15 @@ def first_outcomes(
     firsts: dict[tuple[str | None, str], tuple[float, str]] = {}
     for event in (*earlier, *new):
         arrival = event.received, event.user
-        for outcome in (CLICK, model_type(event.event)) if event.event else (CLICK,):
+        for outcome in (CLICK, _outcome(event.event)) if event.event else (CLICK,):
             key = event.request_id, outcome
             firsts[key] = min(arrival, firsts.get(key, arrival))
     arrivals = {(like.received, like.user) for like in new}
     for (request_id, outcome), arrival in firsts.items():
         if arrival in arrivals:
             yield origins[request_id], outcome
+
+
+def _outcome(event_type: str) -> str:
+    """Clients name the types, and terminals show them, so control characters are replaced."""
+    return "".join(char if char.isprintable() else "?" for char in model_type(event_type))

@@ -123,15 +123,16 @@ def _compared(live: Rate | None, canary: Rate | None) -> RateComparison:
 
 
 def _verdict(rates: dict[str, tuple[Rate | None, Rate | None]], clicks: int) -> tuple[Verdict, str]:
-    higher, lower = list[str](), list[str]()
+    higher, lower, borderline = list[str](), list[str](), list[str]()
     for outcome, (live, canary) in rates.items():
         if not (live and canary) or min(live.clusters, canary.clusters) < MIN_GROUPS:
             return "too_early", "It is too early to tell: too few users have had each release."
+        name = "click rate" if outcome == CLICK else f"{outcome} conversion"
         alpha = ALPHA if outcome == CLICK else _ALPHA_OF_TYPES / (len(rates) - 1)
-        low, high = ratio_interval(canary, live, alpha)
-        if low > 1 or high < 1:
-            name = "click rate" if outcome == CLICK else f"{outcome} conversion"
-            (higher if low > 1 else lower).append(name)
+        if _differ(canary, live, alpha):
+            (higher if canary.value > live.value else lower).append(name)
+        elif _differ(canary, live, ALPHA):
+            borderline.append(name)
     if clicks < MIN_CLICKS:
         return "too_early", (
             "It is too early to tell: too few events have carried the request_id of a list."
@@ -143,7 +144,13 @@ def _verdict(rates: dict[str, tuple[Rate | None, Rate | None]], clicks: int) -> 
         return "canary_better", f"The canary is better: it is ahead in {ahead}."
     if lower:
         return "canary_worse", f"The canary is worse: it is behind in {behind}."
-    return "no_clear_difference", "There is no clear difference: chance could explain the gaps."
+    gaps = f"gaps, even in {_listed(borderline)}, among so many figures" if borderline else "gaps"
+    return "no_clear_difference", f"There is no clear difference: chance could explain the {gaps}."
+
+
+def _differ(canary: Rate, live: Rate, alpha: float) -> bool:
+    low, high = ratio_interval(canary, live, alpha)
+    return low > 1 or high < 1
 
 
 def _listed(names: list[str]) -> str:

@@ -16,6 +16,8 @@ from .parameters import CurrentWorker, new_router
 router = new_router()
 
 
+_MAX_CONTEXT_VALUES = 20
+
 Access = Literal["full", "read", "open"]
 
 
@@ -40,6 +42,10 @@ class ReleaseSummary(TypedDict):
         ),
     ]
     context: Annotated[list[str], Field(description="The fields of context that it knows.")]
+    context_values: Annotated[
+        dict[str, list[str]],
+        Field(description="Some known values of each field that describes a request."),
+    ]
     attributes: list[str]
     replies: Annotated[
         int, Field(description="Its lists: those in `comparison`, or without a canary, all.")
@@ -85,6 +91,11 @@ def _summary(sync: ReleaseSync, percent: float, running: Comparison | None) -> R
         "metrics": manifest.metrics,
         "score_meaning": manifest.score_meaning,
         "context": sorted(manifest.context_fields),
+        "context_values": {
+            field.name: list(field.categories)[:_MAX_CONTEXT_VALUES]
+            for field in (manifest.ranker.fields if manifest.ranker else ())
+            if field.source == "request"
+        },
         "attributes": sync.loaded.catalogue.attributes.names(),
         "replies": counted.lists,
         "clicks": counted.clicks,

@@ -163,6 +163,13 @@ def test_rows_that_either_was_trained_on_are_never_used(store, env, tonight, sho
     assert store.releases.pointer().live != live.id
 
 
+def test_a_damaged_live_release_can_be_replaced(store, env, tonight):
+    live = store.releases.publish(tonight)
+    store._backend.put([(live.prefix + "chunks", b"{}")])
+    assert "was not compared" in kni("publish", tonight.path, "--force", **env).stderr
+    assert store.releases.pointer().live != live.id
+
+
 def test_a_damaged_file_of_rows_is_named(store, tonight, tmp_path):
     damaged = with_manifest(tonight, tmp_path / "damaged")
     (damaged.path / HELD_BACK).write_text('{"user": "u1"')

@@ -43,7 +43,7 @@ def totals(comparison):
 
 
 def test_equal_releases_have_a_winner_about_one_time_in_twenty(engine):
-    verdicts = [simulate(engine, seed, users=160, rate=0.15).verdict for seed in range(200)]
+    verdicts = [simulate(engine, seed, users=400, rate=0.06).verdict for seed in range(200)]
     assert verdicts.count("too_early") <= 2
     assert 4 <= sum(verdict.startswith("canary") for verdict in verdicts) <= 17
 
@@ -154,8 +154,8 @@ def test_storage_is_bounded_and_names_no_user(store, engine):
     engine.flush_usage()
     assert keys(store) - before == {canary.prefix + "experiment"}
 
-    engine.record([echo("someone0", ids[0], f"type{number}") for number in range(50)])
-    assert len(result(engine).conversion) == MAX_EVENT_TYPES
+    engine.record([echo("someone0", ids[0], f"\x1b{number}") for number in range(50)])
+    assert [name[0] for name in result(engine).conversion] == ["?"] * MAX_EVENT_TYPES
     [stored] = store._backend.get([canary.prefix + "experiment"])
     assert len(stored) < 8000
     assert b"someone" not in stored

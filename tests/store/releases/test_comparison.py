@@ -27,6 +27,7 @@ def compared(live, canary):
     ("canary", "verdict", "named"),
     [
         ({"click": 100, "purchase": 10}, "no_clear_difference", ""),
+        ({"click": 100, "purchase": 11}, "no_clear_difference", "even in purchase conversion"),
         ({"click": 110, "purchase": 10}, "canary_better", "ahead in click rate."),
         ({"click": 100, "purchase": 14}, "canary_better", "ahead in purchase conversion."),
         ({"click": 110, "purchase": 6}, "mixed", "rate, but behind in purchase conversion."),
