@@ -17,13 +17,16 @@ _CALIBRATION_GROUPS = 12
 _ACTIVITY_GROUPS = 5
 
 
-def learning_charts(curve: Curve, stops_on: str) -> Iterator[Chart]:
+def learning_charts(curve: Curve, stops_on: str, final: float | None) -> Iterator[Chart]:
+    """`final` is the finished model's value of the metric that early stopping follows."""
     steering = (
-        "The metric that early stopping follows, before the final fit to held-out rows. "
-        "The latest epoch within the tolerance of the best is kept."
+        "The metric that early stopping follows. The latest epoch within the tolerance of the best "
+        "is kept."
     )
+    if final is not None and (kept := curve.metrics[curve.best]) is not None:
+        steering += _why_two_figures(stops_on, kept, final)
     for title, caption, label, values in [
-        ("Learning curve", steering, f"validation {stops_on}", curve.metrics),
+        ("Learning curve", steering, f"{stops_on} of the unfinished model", curve.metrics),
         ("Training loss", "The mean over each epoch's steps.", "loss", curve.losses),
     ]:
         if None not in values:
@@ -32,6 +35,16 @@ def learning_charts(curve: Curve, stops_on: str) -> Iterator[Chart]:
             chart.axes.plot(kept, y[kept - 1], "o", ms=7, label=f"epoch {kept}, which was kept")
             chart.axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
             yield chart
+
+
+def _why_two_figures(metric: str, kept: float, final: float) -> str:
+    if f"{kept:.4f}" == f"{final:.4f}":
+        return ""
+    return (
+        f" It had {metric} {kept:.4f}, and the finished model has {final:.4f}, which is the figure "
+        "to go by. The weight of popularity, the calibration and any ranker are fitted only after "
+        "the last epoch, and in a large catalogue this curve ranks only a sample of the items."
+    )
 
 
 def click_charts(results: Mapping[str, EvalResult], clicked: NDArray[np.bool_]) -> Iterator[Chart]:

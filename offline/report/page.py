@@ -5,6 +5,8 @@ from html import escape
 from pathlib import Path
 from string import Template
 
+import numpy as np
+
 from ...model.predictor import Predictor
 from ...store.bundle.manifest import Manifest
 from ..evaluation.summary import Summary
@@ -24,7 +26,7 @@ def render_report(manifest: Manifest, trained: Trained, predictor: Predictor) ->
     summary, validation = Summary(manifest), trained.validation
     results = {summary.label(name): result for name, result in trained.results.items()}
     charts = [
-        *learning_charts(trained.curve, predictor.model.stops_on),
+        *learning_charts(trained.curve, predictor.model.stops_on, trained.metric),
         *entropy_charts(predictor, validation.moments.of_users(validation.rows), manifest.model),
         *list_charts(results, validation),
         *click_charts(results, validation.rows.clicked),
@@ -42,7 +44,10 @@ def render_report(manifest: Manifest, trained: Trained, predictor: Predictor) ->
 
 
 def _setting(value: object) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    """Settings that were derived from the log, or tuned, have more digits than meaning."""
+    if isinstance(value, float):
+        return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+    return ", ".join(map(_setting, value)) if isinstance(value, list | tuple) else str(value)
 
 
 def _each(pattern: str, texts: Iterable[str]) -> str:

@@ -14,8 +14,9 @@ from kni.offline.job import Inputs, run_training
 from kni.offline.progress import Progress
 from kni.offline.report.chart import Chart, chart_style
 from kni.offline.report.entropy import entropy_charts
-from kni.offline.report.metric_charts import click_charts, list_charts
+from kni.offline.report.metric_charts import click_charts, learning_charts, list_charts
 from kni.offline.training.distributed import distributed_context
+from kni.offline.training.fit import Curve
 from kni.offline.training.train import TrainConfig, train
 from support import training
 from support.clicks import write_clicks
@@ -90,10 +91,18 @@ def test_every_model_gets_every_chart_beside_the_baselines(shop, tmp_path, model
     assert not [value for _, value in page.attributes if re.search(r"\b(nan|inf)\b", value)]
 
 
-def test_it_fetches_nothing_and_a_note_stays_text(shop, tmp_path):
-    config = TrainConfig.of("kni", {"dim": 8, "epochs": 1})
+def test_the_curve_s_figure_is_set_against_the_table_s():
+    curve = Curve([2.0, 1.0, 0.5], [0.05, 0.0731, 0.07], best=1)
+    differing, same = (next(learning_charts(curve, "ndcg@10", f)).html() for f in (0.0858, 0.0731))
+    assert "It had ndcg@10 0.0731, and the finished model has 0.0858" in differing
+    assert "finished model has" not in same
+
+
+def test_it_fetches_nothing_rounds_settings_and_keeps_a_note_text(shop, tmp_path):
+    config = TrainConfig.of("kni", {"dim": 8, "epochs": 1, "learning_rate": 0.123456789})
     page = page_of(run_training(Inputs([str(shop.clicks)]), config, tmp_path / "b", "cpu", HOSTILE))
-    assert HOSTILE in page.texts
+    assert {HOSTILE, "0.123"} <= set(page.texts)
+    assert not re.search(r"\.\d{5}", " ".join(page.texts))
     assert not page.tags & {"script", "img", "link"}
     links = [value for name, value in page.attributes if name.endswith(("src", "href"))]
     assert all(link.startswith("#") for link in links)
