@@ -28,7 +28,8 @@ export function post(path, body) {
 }
 
 async function call(url, options) {
-  const headers = { ...options.headers, ...authorization() };
+  // No user sees the console's lists, so they must not lower a release's click rate.
+  const headers = { ...options.headers, ...authorization(), "X-Kni-Count": "false" };
   const request = { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(url, { ...request, cache: "no-store" }).catch(() => {
     throw new ApiError(0, "the server did not answer");

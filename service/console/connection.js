@@ -6,6 +6,7 @@ import { byId } from "./dom.js";
 const POLL_MS = 3000;
 const RETRY_MS = 1000;
 const SCREENS = ["waiting", "key-form", "workspace"];
+const KEYS = { full: "Full key", read: "Read key", open: "No key needed" };
 const TROUBLES = { 0: "No connection", 403: "Not allowed", 503: "Not ready" };
 
 /** Calls `onServing(reply, changed)` with each reply of GET /release. */
@@ -28,6 +29,7 @@ export function connect(onServing) {
     activeReleases = `${serving.live.release} ${serving.canary?.release} ${serving.canary?.percent}`;
     showScreen("workspace");
     showStatus(`Serving on ${serving.device.toUpperCase()}`, true);
+    Object.assign(byId("access"), { textContent: KEYS[serving.access], hidden: false });
     pollIn(POLL_MS);
     onServing(serving, activeReleases !== previous);
   }
@@ -58,6 +60,7 @@ function askForKey() {
   key.forget();
   showScreen("key-form");
   showStatus("Locked", false);
+  byId("access").hidden = true;
   byId("key").focus();
 }
 

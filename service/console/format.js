@@ -4,7 +4,7 @@ const MINUS = "−";
 
 export const nameOf = ({ item, title }) => title || item;
 
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 
 export const count = (number) => number.toLocaleString("en");
 

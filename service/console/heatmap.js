@@ -5,17 +5,24 @@ import { count, inWords, nameOf, signed } from "./format.js";
 import { condense } from "./matrix.js";
 
 const MAX_ROWS = 9;
-const MAX_COLUMNS = 6;
+// These match why.css, and decide how many columns fit.
+const COLUMN_PX = 74;
+const HEADING_SHARE = 0.24;
+const MIN_HEADING_PX = 84;
 
-export function heatMap({ item, rows, columns, contributions }) {
+/** `width` is the room that there is for it, in pixels. */
+export function heatMap({ item, rows, columns, contributions }, width) {
+  const heading = Math.max(HEADING_SHARE * width, MIN_HEADING_PX);
+  const maxColumns = Math.max(Math.floor((width - heading) / COLUMN_PX), 2);
   const matrix = { rows, columns, cells: contributions };
   const frame = html("div", { class: "heat-map scrolls", tabindex: 0 });
   const toggle = button("", () => draw(toggle.ariaExpanded !== "true"), { class: "link" });
-  toggle.hidden = rows.length <= MAX_ROWS && columns.length <= MAX_COLUMNS;
+  toggle.hidden = rows.length <= MAX_ROWS && columns.length <= maxColumns;
 
   function draw(whole) {
-    const limits = whole ? [Infinity, Infinity] : [MAX_ROWS, MAX_COLUMNS];
+    const limits = whole ? [Infinity, Infinity] : [MAX_ROWS, maxColumns];
     frame.replaceChildren(table(condense(matrix, ...limits), item));
+    frame.classList.toggle("whole", whole);
     toggle.ariaExpanded = String(whole);
     toggle.textContent = whole ? "Show the largest" : `Show all ${rows.length} × ${columns.length}`;
   }
@@ -28,17 +35,18 @@ export function heatMap({ item, rows, columns, contributions }) {
 function table({ rows, columns, cells }, item) {
   const peak = largestCell({ rows, columns, cells });
   const columnHeading = (neighbour) => {
-    const [caption, name] = label(neighbour, item);
-    return html("th", { scope: "col" }, clipped(caption, "detail"), clipped(name));
+    const itself = neighbour.kind === "item" && neighbour.item === item;
+    const [caption, name] = itself ? ["item", "Itself"] : label(neighbour);
+    return html("th", { scope: "col" }, clipped(caption, "detail wraps"), clipped(name, "wraps"));
   };
   const line = (neighbour, row) =>
     html(
       "tr",
       {},
-      html("th", { scope: "row" }, clipped(rowName(neighbour, item))),
+      html("th", { scope: "row" }, clipped(rowName(neighbour), "wraps")),
       cells[row].map((value) => cell(value, peak)),
     );
-  const corner = html("td", { class: "detail" }, clipped("Item’s neighbours →"), "History ↓");
+  const corner = html("td", { class: "detail" }, clipped("Item’s neighbours →", "wraps"), "History ↓");
   return html(
     "table",
     { "aria-label": "What each pair of neighbours adds to the logit", "--columns": columns.length },
@@ -66,15 +74,15 @@ function cell(value, peak) {
 }
 
 /** The server merges a user's stored history into one row for the read key. */
-function rowName(neighbour, item) {
-  return neighbour.kind === "other" ? "The whole history" : label(neighbour, item)[1];
+function rowName(neighbour) {
+  return neighbour.kind === "other" ? "The whole history" : label(neighbour)[1];
 }
 
 /** Returns a neighbour's [caption, name]. */
-function label(neighbour, item) {
+function label(neighbour) {
   switch (neighbour.kind) {
     case "item":
-      return [neighbour.item === item ? "itself" : "item", nameOf(neighbour)];
+      return ["item", nameOf(neighbour)];
     case "entity":
       return [inWords(neighbour.relation), neighbour.value];
     case "user":

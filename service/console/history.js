@@ -1,7 +1,7 @@
 // What a person has liked or rated, latest first.
 
 import { button, clipped, emptyState, html } from "./dom.js";
-import { count, nameOf } from "./format.js";
+import { count, moment, nameOf } from "./format.js";
 
 /** `onRemove` is given only where a like can be taken back. */
 export function historyList({ items, total, known }, onRemove) {
@@ -22,9 +22,17 @@ function historyRow(entry, place, onRemove) {
   return html(
     "li",
     {},
-    clipped(nameOf(entry), "name"),
+    html("div", { class: "identity" }, clipped(nameOf(entry), "name wraps"), activity(entry)),
     !entry.liked && html("span", { class: "tag" }, "not liked"),
     entry.title && clipped(entry.item, "detail"),
     onRemove && button("×", () => onRemove(entry), removal),
   );
+}
+
+/** A visitor's likes have none of these fields, and a log may have had no times or no types. */
+function activity({ count: total, time, events = {} }) {
+  const types = Object.entries(events).map(([type, n]) => (n > 1 ? `${type} ×${count(n)}` : type));
+  const parts = types.length || !(total > 1) ? types : [`×${count(total)}`];
+  const text = [parts.join(", "), time && moment(time)].filter(Boolean).join(" · ");
+  return text && clipped(text, "activity wraps");
 }

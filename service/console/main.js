@@ -3,13 +3,12 @@
 import { get } from "./api.js";
 import { connect } from "./connection.js";
 import { byId } from "./dom.js";
-import { nameOf } from "./format.js";
+import { showExperiment } from "./experiment.js";
 import { User, Visitor } from "./people.js";
 import { showReleases } from "./releases.js";
 import { attachSearch } from "./search.js";
+import { itemOptions, SUGGESTIONS } from "./suggestions.js";
 import { Workspace } from "./workspace.js";
-
-const SUGGESTIONS = 8;
 
 const workspace = new Workspace();
 const visitor = new Visitor();
@@ -21,7 +20,8 @@ function personInAddress() {
 }
 
 async function findUsers(text) {
-  const { users } = await get("users", { q: text, limit: SUGGESTIONS });
+  const mayBrowse = workspace.serving.access !== "read";
+  const { users } = mayBrowse ? await get("users", { q: text, limit: SUGGESTIONS }) : { users: [] };
   const option = (user, detail) => ({
     label: user,
     detail,
@@ -33,17 +33,8 @@ async function findUsers(text) {
   return options;
 }
 
-async function findItems(text) {
-  const { items } = await get("items", { q: text, limit: SUGGESTIONS });
-  return items.map((entry) => ({
-    label: nameOf(entry),
-    detail: entry.title && entry.item,
-    choose: () => workspace.like(entry),
-  }));
-}
-
 attachSearch(byId("user-search"), findUsers);
-attachSearch(byId("item-search"), findItems);
+attachSearch(byId("item-search"), (text) => itemOptions(text, (entry) => workspace.like(entry)));
 
 addEventListener("hashchange", () => {
   person = personInAddress();
@@ -52,8 +43,7 @@ addEventListener("hashchange", () => {
 
 connect((serving, changed) => {
   showReleases(serving);
-  workspace.releases = [serving.live, serving.canary].filter(Boolean);
-  if (!changed) return;
-  workspace.controls.suggest(serving.live.attributes);
-  workspace.open(person);
+  showExperiment(serving.comparison);
+  workspace.serving = serving;
+  if (changed) workspace.open(person);
 });

@@ -28,16 +28,17 @@ export class Panel {
     onShown(reply);
   }
 
-  /** The control with the same `data-place` in the new content inherits the keyboard's focus. */
+  /** The new element with the `data-place` that held the keyboard's focus inherits it. */
   show(content = []) {
     const focused = this.#element.contains(document.activeElement) && document.activeElement;
     this.#turn++;
     this.#element.ariaBusy = "false";
     this.#element.replaceChildren(...[content].flat().filter(Boolean));
     if (!focused) return;
+    const place = focused.closest("[data-place]")?.dataset.place;
     const heir =
-      this.#element.querySelector(`[data-place="${focused.dataset.place}"]`) ??
-      this.#element.querySelector("button");
+      this.#element.querySelector(`[data-place="${place}"]`) ??
+      this.#element.querySelector("[data-place], button");
     heir?.focus({ preventScroll: true });
   }
 }

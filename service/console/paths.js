@@ -7,7 +7,7 @@ const MAX_LINKS = 5;
 
 export function pathGraph(explanation) {
   const { reasons } = explanation;
-  const links = chooseLinks(reasons.map(linksOf));
+  const links = chooseLinks(reasons.map((reason) => linksOf(reason, explanation.item)));
   const strongest = Math.max(...reasons.map((reason) => reason.contribution));
   const strength = (row) => reasons[row].contribution / strongest;
 
@@ -30,7 +30,8 @@ export function pathGraph(explanation) {
 }
 
 /** What joins a liked item to the explained one, strongest first. */
-function linksOf(reason) {
+function linksOf(reason, item) {
+  if (reason.item === item) return [{ kind: "fact", caption: "the same item", name: "Again" }];
   const links = reason.shared.map(({ relation, value }) => ({
     kind: "fact",
     caption: inWords(relation),
@@ -66,7 +67,7 @@ const column = (nodes) => html("div", { class: "nodes" }, nodes);
 const edges = (paths) => svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" }, paths);
 
 function node(kind, caption, name) {
-  const lines = [clipped(caption, "detail"), clipped(name, "wraps")];
+  const lines = [clipped(caption, "detail wraps"), clipped(name, "wraps")];
   return html("div", { class: `node ${kind}` }, lines);
 }
 

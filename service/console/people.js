@@ -6,6 +6,8 @@ const HISTORY_LIMIT = 500;
 
 export class User {
   stored = true;
+  /** The event id of each item whose like was sent and not confirmed. */
+  #unconfirmed = new Map();
 
   constructor(id) {
     this.id = id;
@@ -25,9 +27,16 @@ export class User {
 
   // No request_id goes along: an operator's click must not raise a release's click rate.
   async like({ item }) {
-    await post("events", { events: [{ user: this.id, item }] });
+    // A like that got no reply may have been stored. With the same id, a retry adds nothing.
+    const id = this.#unconfirmed.get(item) ?? newEventId();
+    this.#unconfirmed.set(item, id);
+    await post("events", { events: [{ user: this.id, item, id }] });
+    this.#unconfirmed.delete(item);
   }
 }
+
+// crypto.randomUUID is missing on a page that is served over plain HTTP.
+const newEventId = () => `console-${crypto.getRandomValues(new BigUint64Array(2)).join("-")}`;
 
 export class Visitor {
   stored = false;

@@ -11,48 +11,72 @@ const MEANINGS = {
     "At 50% an item is as likely as a random one, and at 90% nine times as likely.",
 };
 
-/** `before` holds the ids of the list that this one replaces, or is null. */
-export function rankingList(items, { before, filtered, stored, meaning, onLike, onWhy }) {
+/**
+ * `before` holds the ids of the list that this one replaces, or is null.
+ * `madeBy` is the summary of the list's release, with its `role`, if that release still serves.
+ * Without `onLike`, there are no Like buttons.
+ */
+export function rankingList({ items, release }, { request, madeBy, ...options }) {
+  const maker = html(
+    "p",
+    { class: "footnote made-by" },
+    `Made by the ${madeBy?.role ?? "release"} `,
+    html("code", {}, release),
+  );
   if (!items.length) {
-    const advice = filtered ? "No unseen item passes these filters." : "Every item has been seen.";
-    return emptyState("Nothing to recommend", advice);
+    const narrowed = request.filter.length > 0;
+    const advice = narrowed ? "No unseen item passes these filters." : "Every item has been seen.";
+    return [emptyState("Nothing to recommend", advice), maker];
   }
-  const rows = items.map((entry, place) => {
-    const name = nameOf(entry);
-    // The second click of a double click would land on whichever item took this one's place.
-    const like = (event) => event.detail < 2 && onLike(entry);
-    return html(
-      "li",
-      { "data-item": entry.item },
-      html(
-        "div",
-        { class: "identity" },
-        clipped(name, "name wraps"),
-        html(
-          "div",
-          {},
-          entry.title && clipped(entry.item, "detail"),
-          before && movement(before.indexOf(entry.item), place),
-        ),
-      ),
-      html("span", { class: "score number", "--share": entry.score }, percent(entry.score)),
-      button("Why", () => onWhy(entry), {
-        class: "ask-why",
-        "aria-label": `Why ${name}`,
-        "data-place": `why-${place}`,
-      }),
-      button("Like", like, {
-        class: stored ? "caution" : "",
-        title: stored ? "Writes a real event" : "Stays in this page",
-        "aria-label": `Like ${name}`,
-        "data-place": `like-${place}`,
-      }),
-    );
-  });
+  const rows = items.map((entry, place) => row(entry, place, request.pin, options));
+  const reordered = request.boost.length + request.pin.length > 0;
+  const note = reordered ? " Rules change the order, and not the scores." : "";
   return [
     html("ol", { class: "ranked", "aria-label": "Recommendations" }, rows),
-    html("p", { class: "footnote" }, MEANINGS[meaning]),
+    maker,
+    html("p", { class: "footnote meaning" }, MEANINGS[madeBy?.score_meaning], note),
   ];
+}
+
+// When the list changes, the focus moves to the row and not to its Like, which is another item's.
+function row(entry, place, pinned, { before, stored, onLike, onWhy }) {
+  const name = nameOf(entry);
+  // The second click of a double click would land on whichever item took this one's place.
+  const like = (event) => event.detail < 2 && onLike(entry);
+  return html(
+    "li",
+    { "data-item": entry.item, "data-place": place, tabindex: -1 },
+    html(
+      "div",
+      { class: "identity" },
+      clipped(name, "name wraps"),
+      html(
+        "div",
+        {},
+        entry.title && clipped(entry.item, "detail"),
+        pinned.includes(entry.item) && html("span", { class: "move" }, "pinned"),
+        before && movement(before.indexOf(entry.item), place),
+      ),
+    ),
+    html("span", { class: "score number", "--share": entry.score }, percent(entry.score)),
+    button("Why", () => onWhy(entry), { class: "ask-why", "aria-label": `Why ${name}` }),
+    onLike &&
+      button("Like", like, {
+        class: stored ? "like caution" : "like",
+        title: stored ? "Writes a real event" : "Stays in this page",
+        "aria-label": `Like ${name}`,
+        onkeydown: (event) => event.repeat && event.key === "Enter" && event.preventDefault(),
+      }),
+  );
+}
+
+/** While the like of `item` is on its way, no Like responds. Null ends that. */
+export function markPending(container, item) {
+  for (const like of container.querySelectorAll(".like")) {
+    // A button that is really disabled would lose the focus.
+    like.ariaDisabled = String(item !== null);
+    like.ariaBusy = String(like.closest("li").dataset.item === item);
+  }
 }
 
 export function markExplained(container, item) {

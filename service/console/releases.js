@@ -1,6 +1,6 @@
 // The releases that serve, each with its validation metrics beside the baselines.
 
-import { byId, html } from "./dom.js";
+import { byId, figureTable, html, redraw } from "./dom.js";
 import { count, moment, percent } from "./format.js";
 
 const METRICS = [
@@ -12,26 +12,23 @@ const METRICS = [
   { name: "coverage@10", label: "Coverage@10", best: Math.max },
 ];
 
-let drawn = "";
+const JUDGEMENTS = {
+  better: "better than",
+  worse: "worse than",
+  no_clear_difference: "not clearly different from",
+};
 
 export function showReleases({ live, canary }) {
   Object.assign(byId("note"), { textContent: live.note ?? "", hidden: !live.note });
-  // Redrawing at every poll would drop the reader's selection and focus.
-  const snapshot = JSON.stringify([live, canary], (name, value) =>
-    name === "replies" || name === "clicks" ? undefined : value,
-  );
   const releases = canary ? [live, canary] : [live];
-  if (snapshot !== drawn) {
-    drawn = snapshot;
-    const cards = releases.map((release) => card(release, release === live));
-    byId("releases").replaceChildren(...cards);
-  }
+  const cards = () => releases.map((release) => card(release, release === live, Boolean(canary)));
+  redraw(byId("releases"), releases.map(({ replies, clicks, ...steady }) => steady), cards);
   byId("releases")
     .querySelectorAll(".usage")
     .forEach((element, place) => (element.textContent = usage(releases[place])));
 }
 
-function card(release, isLive) {
+function card(release, isLive, hasRival) {
   const title = isLive ? "Live release" : "Canary";
   const counts = Object.entries(release.counts).map(([name, n]) => `${count(n)} ${name}`);
   return html(
@@ -45,14 +42,29 @@ function card(release, isLive) {
     ),
     !isLive && release.note && html("p", { class: "notice", dir: "auto" }, release.note),
     html("p", { class: "facts" }, `Trained ${moment(release.created)} on ${counts.join(", ")}`),
-    metricsTable(release),
+    release.head_to_head && html("p", { class: "judged" }, judgement(release.head_to_head)),
+    hasRival ? folded(metricsTable(release)) : metricsTable(release),
     html("p", { class: "footnote usage" }),
   );
 }
 
+function judgement({ verdict, against, metric, candidate, live, users }) {
+  const label = METRICS.find(({ name }) => name === metric)?.label ?? "AUC per user";
+  return (
+    `At publishing it was ${JUDGEMENTS[verdict]} ${against}: ${label} ${candidate.toFixed(3)} ` +
+    `against ${live.toFixed(3)}, on rows of ${count(users)} users that neither was trained on.`
+  );
+}
+
+/** Two open tables would invite a comparison that their different rows do not allow. */
+function folded(table) {
+  const summary = "Validation metrics, which do not compare between releases";
+  return html("details", {}, html("summary", {}, summary), table);
+}
+
 function usage({ replies, clicks }) {
-  const rate = replies ? ` (${percent(clicks / replies)})` : "";
-  return `Lists served: ${count(replies)} · Clicks on them: ${count(clicks)}${rate}`;
+  const rate = replies ? ` (${percent(clicks / replies, 2)})` : "";
+  return `Lists counted: ${count(replies)} · Clicked: ${count(clicks)}${rate}`;
 }
 
 function metricsTable({ model, metrics }) {
@@ -65,22 +77,10 @@ function metricsTable({ model, metrics }) {
     const isBest = values[name] === best(...all.filter(Number.isFinite));
     return html("td", { class: isBest ? "best" : "" }, values[name]?.toFixed(3) ?? "–");
   };
-  const row = ([name, values]) =>
-    html(
-      "tr",
-      {},
-      html("th", { scope: "row" }, name === "model" ? `${model} (this model)` : name),
-      shown.map((metric) => cell(values, metric)),
-    );
-  const headings = ["On held-out rows", ...shown.map(({ label }) => label)];
-  return html(
-    "div",
-    { class: "scrolls", tabindex: 0 },
-    html(
-      "table",
-      { class: "metrics number" },
-      html("thead", {}, html("tr", {}, headings.map((text) => html("th", { scope: "col" }, text)))),
-      html("tbody", {}, Object.entries(metrics).map(row)),
-    ),
-  );
+  const row = ([name, values]) => [
+    name === "model" ? `${model} (this model)` : name,
+    ...shown.map((metric) => cell(values, metric)),
+  ];
+  const headings = ["On its own held-out rows", ...shown.map(({ label }) => label)];
+  return figureTable(headings, Object.entries(metrics).map(row));
 }

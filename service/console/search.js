@@ -4,6 +4,8 @@ import { clipped, html } from "./dom.js";
 
 const TYPING_PAUSE_MS = 120;
 
+const plain = (text) => text.trim().toLowerCase();
+
 /** `find(text)` resolves to options of the form {label, detail, choose}. */
 export function attachSearch(container, find) {
   const input = container.querySelector("input");
@@ -17,13 +19,25 @@ export function attachSearch(container, find) {
   let turn = 0;
   let timer;
 
+  /** Resolves to false if the text changed or the box closed meanwhile. */
   async function suggest() {
+    clearTimeout(timer);
     const ownTurn = ++turn;
-    const show = (...content) => ownTurn === turn && open(...content);
-    await find(input.value).then(
-      (found) => show(found, found.length ? "" : "nothing matches"),
-      (error) => show([], error.message),
+    const content = await find(input.value).then(
+      (found) => [found, found.length ? "" : "nothing matches"],
+      (error) => [[], error.message],
     );
+    if (ownTurn === turn) open(...content);
+    return ownTurn === turn;
+  }
+
+  /** Choosing may write an event, so an option that nobody has seen must be just what was typed. */
+  async function chooseUnseen() {
+    if (!input.value.trim() || !(await suggest())) return;
+    for (const key of [(text) => text, plain]) {
+      const exact = options.filter(({ label }) => key(label) === key(input.value));
+      if (exact.length === 1) return choose(options.indexOf(exact[0]));
+    }
   }
 
   function open(found, text) {
@@ -36,7 +50,7 @@ export function attachSearch(container, find) {
 
   function optionRow({ label, detail }, place) {
     const attributes = { id: `${list.id}-${place}`, role: "option", onclick: () => choose(place) };
-    return html("li", attributes, clipped(label), detail && clipped(detail, "detail"));
+    return html("li", attributes, clipped(label, "wraps"), detail && clipped(detail, "detail"));
   }
 
   function activate(place) {
@@ -72,17 +86,16 @@ export function attachSearch(container, find) {
     input.ariaExpanded = String(expanded);
   }
 
-  // If Enter comes before the suggestions, it only shows them, as choosing one may write an event.
   const keys = {
     ArrowDown: () => (options.length ? activate(active + 1) : suggest()),
     ArrowUp: () => activate(active - 1),
-    Enter: () => (options.length ? choose(active) : suggest()),
+    Enter: ({ repeat }) => repeat || (options.length ? choose(active) : chooseUnseen()),
     Escape: close,
   };
   input.addEventListener("keydown", (event) => {
     if (event.isComposing || !(event.key in keys)) return;
     event.preventDefault();
-    keys[event.key]();
+    keys[event.key](event);
   });
   input.addEventListener("input", () => {
     forgetOptions();
@@ -93,7 +106,7 @@ export function attachSearch(container, find) {
 
   Object.assign(input, { role: "combobox", autocomplete: "off", spellcheck: false });
   input.setAttribute("aria-controls", list.id);
-  list.ariaLabel = input.ariaLabel;
+  list.ariaLabel = "Suggestions";
   container.append(popup);
   close();
 }

@@ -5,16 +5,16 @@ import { nameOf, percent, signed } from "./format.js";
 import { heatMap } from "./heatmap.js";
 import { pathGraph } from "./paths.js";
 
-export function explanationView(explanation) {
+export function explanationView(explanation, width) {
   const personal = explanation.source === "personal";
   return [
     html(
       "header",
       {},
-      html("h2", {}, "Why ", clipped(nameOf(explanation))),
+      html("h2", {}, "Why ", clipped(nameOf(explanation), "wraps")),
       html("span", { class: "tag number" }, percent(explanation.score)),
     ),
-    ...(personal ? [...paths(explanation), ...interactions(explanation)] : [popularity()]),
+    ...(personal ? [...paths(explanation), ...matrix(explanation, width)] : [popularity()]),
     html("h3", {}, "How the score adds up"),
     arithmetic(explanation),
   ];
@@ -31,8 +31,8 @@ function paths(explanation) {
   return [html("p", { class: "lead" }, strongest.text), pathGraph(explanation)];
 }
 
-function interactions(explanation) {
-  return [html("h3", {}, "Interaction matrix"), heatMap(explanation)];
+function matrix(explanation, width) {
+  return [html("h3", {}, "Interaction matrix"), heatMap(explanation, width)];
 }
 
 function arithmetic({ parts, logit, score }) {

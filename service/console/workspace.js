@@ -1,21 +1,27 @@
 // Keeps the history, the recommendations and the explanation in step for one person.
 
 import { get, post } from "./api.js";
+import { Cart } from "./cart.js";
 import { Controls } from "./controls.js";
 import { byId, clipped, emptyState } from "./dom.js";
 import { nameOf } from "./format.js";
 import { historyList } from "./history.js";
 import { Panel } from "./panel.js";
-import { markExplained, rankingList } from "./ranking.js";
+import { markExplained, markPending, rankingList } from "./ranking.js";
 import { toast } from "./toast.js";
 import { explanationView } from "./why.js";
 
 const LIST_LENGTH = 10;
+const FAILED = { failed: true };
 
 export class Workspace {
-  controls = new Controls(() => this.#loadRanking());
-  /** The summaries of the releases that serve. */
-  releases = [];
+  /** The latest reply of GET /release. */
+  serving;
+  #controls = new Controls(
+    () => this.#loadRanking(),
+    () => this.serving,
+  );
+  #cart = new Cart(() => this.#loadRanking());
   #history = new Panel(byId("history"));
   #ranking = new Panel(byId("recommendations"));
   #why = new Panel(byId("why"));
@@ -23,26 +29,38 @@ export class Workspace {
   #ranked = null;
   /** The item that the reader asked about. Without one, the first is explained. */
   #chosen = null;
+  #liking = false;
 
   open(person) {
     if (person !== this.#person) {
       this.#person = person;
       this.#ranked = this.#chosen = null;
       for (const panel of [this.#history, this.#ranking, this.#why]) panel.show();
-      introduce(person);
     }
+    introduce(person, this.#locked);
     this.#refresh();
   }
 
   async like(entry) {
+    if (this.#liking) return toast("The last like is still being saved, so this one was not sent.");
     const person = this.#person;
+    this.#liking = true;
+    markPending(byId("recommendations"), entry.item);
+    if (person.stored) toast(`Saving the like of ${nameOf(entry)}…`);
     try {
       await person.like(entry);
+      toast(`${person.stored ? `Event written: ${person.id} liked` : "Liked"} ${nameOf(entry)}`);
+      await this.#refresh();
     } catch (error) {
-      return toast(`The like was not confirmed: ${error.message}.`, { failed: true });
+      toast(`The like was not confirmed: ${error.message}. It is safe to try again.`, FAILED);
     }
-    toast(`${person.stored ? `Event written: ${person.id} liked` : "Liked"} ${nameOf(entry)}`);
-    this.#refresh();
+    this.#liking = false;
+    markPending(byId("recommendations"), null);
+  }
+
+  /** Whether the key in use can neither read this person's history nor add to it. */
+  get #locked() {
+    return this.#person.stored && this.serving.access === "read";
   }
 
   #unlike(entry) {
@@ -52,24 +70,27 @@ export class Workspace {
 
   #refresh() {
     const onRemove = this.#person.stored ? null : (entry) => this.#unlike(entry);
-    this.#history.load(
-      () => this.#person.history(),
-      (history) => historyList(history, onRemove),
-    );
-    this.#loadRanking();
+    const render = (history) => historyList(history, onRemove);
+    if (!this.#locked) this.#history.load(() => this.#person.history(), render);
+    return this.#loadRanking();
   }
 
   #loadRanking() {
-    const request = { ...this.#person.identity, ...this.controls.values, k: LIST_LENGTH };
-    this.#ranking.load(
-      () => post("recommend", { requests: [request] }),
-      ({ results: [{ items, release }] }) =>
-        rankingList(items, {
+    const request = { ...this.#person.identity, ...this.#controls.values, cart: this.#cart.items };
+    const { live, canary } = this.serving;
+    const releases = [
+      { ...live, role: "live release" },
+      { ...canary, role: "canary" },
+    ];
+    return this.#ranking.load(
+      () => post("recommend", { requests: [{ ...request, k: LIST_LENGTH }] }),
+      ({ results: [list] }) =>
+        rankingList(list, {
+          request,
+          madeBy: releases.find(({ release }) => release === list.release),
           before: this.#ranked,
-          filtered: request.filter.length > 0,
           stored: this.#person.stored,
-          meaning: this.releases.find((serving) => serving.release === release)?.score_meaning,
-          onLike: (entry) => this.like(entry),
+          onLike: this.#locked ? null : (entry) => this.like(entry),
           onWhy: (entry) => this.#choose(entry.item),
         }),
       (reply) => this.#follow(reply?.results[0]),
@@ -87,25 +108,36 @@ export class Workspace {
 
   async #choose(item) {
     this.#chosen = item;
+    // The list must not move under the pointer, or a click on Like would hit another item's.
+    // A shorter page could scroll it, so the card keeps its height.
+    const card = byId("why-card");
+    card.style.setProperty("--held-height", `${card.offsetHeight}px`);
     await this.#explain(item);
-    // On a narrow screen the explanation lies below the list, out of sight.
-    const below = byId("why").offsetTop > byId("recommendations").offsetTop;
-    if (below) byId("why-card").focus({ preventScroll: true });
-    byId("why-card").scrollIntoView({ block: below ? "start" : "nearest" });
+    if (card.offsetTop <= byId("recommendations").offsetTop) return;
+    // On a narrow screen the card lies below the list, and is brought up to fill the screen.
+    card.style.setProperty("--held-height", "100lvh");
+    card.focus({ preventScroll: true });
+    card.scrollIntoView({ block: "start" });
   }
 
   #explain(item) {
     markExplained(byId("recommendations"), item);
-    const query = Object.entries({ item, ...this.#person.identity }).flatMap(([name, values]) =>
+    const context = Object.entries(this.#controls.values.context).map((pair) => pair.join(":"));
+    const fields = { item, ...this.#person.identity, cart: this.#cart.items, context };
+    const query = Object.entries(fields).flatMap(([name, values]) =>
       [values].flat().map((value) => [name, value]),
     );
-    return this.#why.load(() => get("explain", query), explanationView);
+    const render = (explanation) => explanationView(explanation, byId("why").clientWidth);
+    return this.#why.load(() => get("explain", query), render);
   }
 }
 
-function introduce({ stored, id }) {
+function introduce({ stored, id }, locked) {
   byId("person-name").replaceChildren(...(stored ? ["User ", clipped(id)] : ["Visitor"]));
-  byId("user-notice").hidden = byId("be-visitor").hidden = !stored;
+  byId("be-visitor").hidden = !stored;
+  byId("user-notice").hidden = !stored || locked;
+  byId("read-notice").hidden = !locked;
+  byId("history-title").hidden = byId("item-search").hidden = locked;
   byId("visitor-notice").hidden = stored;
   byId("source").hidden = true;
 }

@@ -33,9 +33,27 @@ def pick(page, box, text):
     page.get_by_role("option").first.click()
 
 
-def add_filter(page, text):
-    page.get_by_label("Add a filter").fill(text)
+def add_rule(page, kind, text):
+    page.get_by_role("radio", name=kind).check()
+    page.locator("#rule-search input").fill(text)
     page.keyboard.press("Enter")
+    expect(page.locator("#rules li").last).to_contain_text(text)
+
+
+def sent_events(page):
+    """The events that the page goes on to post."""
+    events = []
+
+    def note(request):
+        if request.url.endswith("/events"):
+            events.extend(request.post_data_json["events"])
+
+    page.on("request", note)
+    return events
+
+
+def add_filter(page, text):
+    add_rule(page, "Filter", text)
 
 
 def record(server, user, items):
@@ -110,7 +128,7 @@ def test_why_draws_the_paths_and_a_matrix_that_adds_up_to_the_logit(page, server
     shared = {fact["value"] for reason in explanation["reasons"] for fact in reason["shared"]}
     assert shared & set(page.locator(".node.fact :last-child").all_text_contents())
 
-    expect(page.locator("#recommendations .footnote")).to_contain_text("not a click rate")
+    expect(page.locator("#recommendations .meaning")).to_contain_text("not a click rate")
     *terms, logit = map(number, page.locator(".arithmetic dd").all_text_contents()[:4])
     assert logit == pytest.approx(explanation["logit"], abs=0.001)
     assert sum(terms) == pytest.approx(logit, abs=0.003)
@@ -151,7 +169,132 @@ def test_the_keyboard_is_enough(page, server):
     for key in ("Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".ranked .name").first).not_to_have_text(first["title"])
-    expect(page.get_by_role("button", name="Like").first).to_be_focused()
+    expect(page.locator(".ranked li").first).to_be_focused()
+
+
+def test_rules_and_the_cart_shape_the_list_and_its_explanation(page, server):
+    open_as(page, "u5")
+    add_rule(page, "Boost", "category:Coffee*3")
+    add_rule(page, "Boost", "category:Coffee*50")
+    add_rule(page, "At most", "brand:3")
+    page.get_by_role("radio", name="Pin").check()
+    pick(page, "Add a pin", "p77")
+    pick(page, "Add to the cart", "p120")
+    request = {"boost": ["category:Coffee*50"], "at_most": ["brand:3"], "pin": ["p77"]}
+    first, *_ = expect_list(page, server, user="u5", cart=["p120"], **request)
+    assert first["item"] == "p77"
+    expect(page.locator(".ranked li").first).to_contain_text("pinned")
+    expect(page.locator("#why header .tag")).to_have_text(f"{first['score']:.1%}")
+    expect(page.locator(".made-by code")).to_have_text(server.json("GET", "/readyz")["release"])
+
+    page.get_by_role("button", name="from the cart").click()
+    expect_list(page, server, user="u5", **request)
+
+
+def test_filters_and_rules_suggest_values(page, server):
+    open_as(page, "u6")
+    options = page.get_by_role("option")
+    page.get_by_role("combobox", name="Add a filter").fill("-cof")
+    expect(options.locator(".wraps")).to_have_text(["-category:Coffee"])
+    page.keyboard.press("Enter")
+    expect_list(page, server, user="u6", filter=["-category:Coffee"])
+
+    for kind, typed, suggested in [
+        ("Boost", "category:cam*4", ["category:Camping*4", "category:cam*4"]),
+        ("At most", "cat", ["category:2"]),
+    ]:
+        page.get_by_role("radio", name=kind).check()
+        page.locator("#rule-search input").fill(typed)
+        expect(options.locator(".wraps")).to_have_text(suggested)
+    page.get_by_role("radio", name="Context").check()
+    page.get_by_role("combobox", name="Add context").click()
+    expect(page.get_by_text("train with --context")).to_be_visible()
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_enter_likes_the_exact_title(page, server, waits):
+    titles = ["Aliens", "Alien Nation", "Alien"]
+    server.json("POST", "/items", json={"items": [{"item": t * 2, "title": t} for t in titles]})
+    open_as(page)
+    page.get_by_role("combobox", name="Find an item to like").fill("Alien")
+    if waits:
+        expect(page.get_by_role("option")).to_have_count(3)
+    page.keyboard.press("Enter")
+    expect(page.locator(".history .name")).to_have_text(["Alien"])
+
+
+@pytest.mark.parametrize("control", ["button", "search"])
+def test_a_held_or_repeated_enter_writes_one_event(page, server, control):
+    open_as(page, f"presser of a {control}")
+    events, held = sent_events(page), []
+    page.route("**/events", lambda route: held.append(route), times=1)
+    if control == "button":
+        page.get_by_role("button", name="Like").first.focus()
+    else:
+        page.get_by_role("combobox", name="Find an item to like").fill("p12")
+        expect(page.get_by_role("option").first).to_be_visible()
+    with page.expect_request("**/events"):
+        page.keyboard.down("Enter")
+    expect(page.locator(".like[aria-disabled=true]")).to_have_count(10)
+    expect(page.locator("#toast")).to_contain_text("Saving")
+    page.locator(".like").nth(3).dispatch_event("click")
+    held[0].continue_()
+    expect(page.locator(".like[aria-disabled=true]")).to_have_count(0)
+
+    for _ in range(8):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    for _ in range(3):
+        page.keyboard.press("Enter", delay=50)
+    add_filter(page, "price:..1")
+    expect(page.get_by_text("Nothing to recommend")).to_be_visible()
+    assert len(events) == 1
+
+
+def test_a_like_whose_reply_was_lost_is_stored_once(page, server):
+    open_as(page, "retrier")
+    events = sent_events(page)
+    page.route("**/events", lambda route: (route.fetch(), route.abort()), times=1)
+    for outcome in ("not confirmed", "Event written"):
+        page.get_by_role("button", name="Like").first.click()
+        expect(page.locator("#toast")).to_contain_text(outcome)
+    assert events[0] == events[1]
+    assert server.json("POST", "/events", json={"events": events[:1]})["duplicates"] == 1
+
+
+@pytest.mark.parametrize(("width", "height"), [(1280, 600), (1000, 1200)])
+def test_asking_why_moves_no_other_like_under_the_pointer(page, width, height):
+    page.set_viewport_size({"width": width, "height": height})
+    open_as(page, "u7")
+    row = page.locator(".ranked li").last
+    row.scroll_into_view_if_needed()
+    before = row.locator(".like").bounding_box()
+    row.get_by_role("button", name="Why").click()
+    expect(page.locator(".node.target")).to_contain_text(row.locator(".name").text_content())
+    expect(page.locator(".node.target")).to_be_in_viewport()
+    if width >= 1280:
+        assert row.locator(".like").bounding_box() == before
+    else:
+        expect(page.locator(".ranked")).not_to_be_in_viewport()
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_no_title_and_no_column_is_cut(page, server, width):
+    title = "Dr. Strangelove or: How I Learned to Stop Worrying and Love the Bomb (1963)"
+    facts = {"category": ["Camping"], "brand": ["Metro-Goldwyn-Mayer"], "long": ["yes"]}
+    films = [{"item": f"film{n}", "title": title, "attributes": facts} for n in range(2)]
+    server.json("POST", "/items", json={"items": films})
+    record(server, "cineast", ["p1", "p2", "p3", "film0"])
+    page.set_viewport_size({"width": width, "height": 800})
+    open_as(page, "cineast")
+    add_filter(page, "long:yes")
+    expect(page.locator(".node.target")).to_contain_text(title)
+    cut = page.locator(".workspace .clipped:visible, .heat-map").evaluate_all(
+        """all => all
+            .filter(e => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 2)
+            .map(e => e.parentNode.outerHTML)"""
+    )
+    assert cut == []
 
 
 def test_titles_and_ids_stay_text_and_fit_a_phone(page, server):
@@ -177,6 +320,19 @@ def test_titles_and_ids_stay_text_and_fit_a_phone(page, server):
     expect(page.locator(".heat-map tbody")).to_contain_text(titled["title"])
     expect(page.locator("main img, main b, #toast *")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth") == 340
+
+
+def test_a_history_shows_types_counts_and_times(page, server):
+    kinds = ["view", "view", "purchase"]
+    events = [
+        {"user": "buyer", "item": "p9", "event": kind, "timestamp": f"2025-06-1{day}T12:00:00Z"}
+        for day, kind in enumerate(kinds)
+    ]
+    server.json("POST", "/events", json={"events": events})
+    open_as(page, "buyer")
+    shown = page.locator(".history .activity")
+    expect(shown).to_contain_text("purchase, view \N{MULTIPLICATION SIGN}2")
+    expect(shown).to_contain_text("2025")
 
 
 def test_a_long_history_shows_its_latest_part(page, server):
