@@ -26,7 +26,7 @@ def learning_charts(curve: Curve, stops_on: str, final: float | None) -> Iterato
     if final is not None and (kept := curve.metrics[curve.best]) is not None:
         steering += _why_two_figures(stops_on, kept, final)
     for title, caption, label, values in [
-        ("Learning curve", steering, f"{stops_on} of the unfinished model", curve.metrics),
+        ("Learning curve", steering, f"{stops_on} while training", curve.metrics),
         ("Training loss", "The mean over each epoch's steps.", "loss", curve.losses),
     ]:
         if None not in values:
@@ -78,7 +78,7 @@ def list_charts(results: Mapping[str, EvalResult], validation: Validation) -> It
         "precision": "The share of the top K that the user went on to like.",
         "recall": "The share of a user's held-out likes that are in the top K.",
         "coverage": f"The share of the {items:,} items that are in the top K of any of "
-        f"the {users:,} evaluated users.",
+        f"the {users:,} evaluated lists.",
     }
     for metric, caption in captions.items():
         chart = Chart(f"{metric.title()} by K", caption, "K, the length of the list", metric)

@@ -67,7 +67,7 @@ def _table(summary: Summary, validation: Validation) -> str:
         for label, cells in summary.rows.items()
     )
     caption = (
-        f"Ranking metrics use {len(validation.users):,} users, and click metrics use "
+        f"Ranking metrics use {len(validation.users):,} lists, and click metrics use "
         f"{len(validation.rows):,} rows. "
     )
     if validation.sampled_negatives:

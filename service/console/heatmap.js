@@ -46,7 +46,7 @@ function table({ rows, columns, cells }, item) {
       html("th", { scope: "row" }, clipped(rowName(neighbour), "wraps")),
       cells[row].map((value) => cell(value, peak)),
     );
-  const corner = html("td", { class: "detail" }, clipped("Item’s neighbours →", "wraps"), "History ↓");
+  const corner = html("td", { class: "detail" }, clipped("Neighbours →", "wraps"), "History ↓");
   return html(
     "table",
     { "aria-label": "What each pair of neighbours adds to the logit", "--columns": columns.length },

@@ -23,16 +23,15 @@ function historyRow(entry, place, onRemove) {
     "li",
     {},
     html("div", { class: "identity" }, clipped(nameOf(entry), "name wraps"), activity(entry)),
-    !entry.liked && html("span", { class: "tag" }, "not liked"),
     entry.title && clipped(entry.item, "detail"),
     onRemove && button("×", () => onRemove(entry), removal),
   );
 }
 
 /** A visitor's likes have none of these fields, and a log may have had no times or no types. */
-function activity({ count: total, time, events = {} }) {
+function activity({ liked, count: total, time, events = {} }) {
   const types = Object.entries(events).map(([type, n]) => (n > 1 ? `${type} ×${count(n)}` : type));
   const parts = types.length || !(total > 1) ? types : [`×${count(total)}`];
-  const text = [parts.join(", "), time && moment(time)].filter(Boolean).join(" · ");
-  return text && clipped(text, "activity wraps");
+  const text = [!liked && "not liked", parts.join(", "), time && moment(time)].filter(Boolean);
+  return text.length > 0 && clipped(text.join(" · "), "activity wraps");
 }

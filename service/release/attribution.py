@@ -43,8 +43,11 @@ def first_outcomes(
 ) -> Iterator[tuple[Origin, str]]:
     """The outcomes that these stored likes were the first to give to their lists."""
     origins, since = dict[str | None, Origin](), dict[str, float]()
+    # Clients write the request ids, so only those of real releases are followed up.
+    real = {None, *store.releases.pointer().releases}
     for like in likes:
-        if parsed := parse_request_id(like.request_id):
+        parsed = parse_request_id(like.request_id)
+        if parsed and {parsed[0].release, parsed[0].canary} <= real:
             origins[like.request_id], served = parsed
             since[like.user] = min(served, since.get(like.user, served))
     earlier = (e for e in store.recent.since(since) if e.request_id in origins and rule.is_like(e))

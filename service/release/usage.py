@@ -49,10 +49,7 @@ class UsageBuffer:
         self._flushed_at = int(store.now())
         counts = Counter[tuple[Origin, str | None]]({(o, None): n for o, n in lists.items()})
         if likes:
-            # Clients write the request ids, so only those of real releases are followed up.
-            real = {None, *store.releases.pointer().releases}
-            firsts = first_outcomes(store, likes, rule)
-            counts.update(first for first in firsts if {first[0].release, first[0].canary} <= real)
+            counts.update(first_outcomes(store, likes, rule))
         _write(store, counts, held)
         store.counts.append(changes)
         self.flush_impressions(store)
