@@ -1,0 +1,100 @@
+"""`kni.train`: what `kni train` does, for paths or DataFrames."""
+
+import inspect
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+import pyarrow.parquet
+
+from ..common.errors import InputError
+from .job import Inputs, run_training
+from .read import ReadOptions
+from .training.train import TrainConfig
+
+Data = Any
+"""A path, folder, glob or URL, or a pandas, Polars or Arrow table."""
+
+
+def train(
+    interactions: Data | list[Data],
+    *,
+    out: str | os.PathLike[str],
+    items: Data = None,
+    users: Data = None,
+    kg: Data = None,
+    links: Data = None,
+    social: Data = None,
+    valid: Data = None,
+    model: str = "kni",
+    device: str = "auto",
+    tune: float | None = None,
+    hold_back: float = 0.0,
+    **options: Any,
+) -> Path:
+    """Train a model and write it as a bundle, whose path is returned.
+
+    >>> bundle = kni.train(orders, items="products.csv", out="bundle", goal="purchase")
+    >>> kni.Recommender.open(bundle).recommend("u1")
+
+    Args:
+        interactions: One source of interactions, or a list of them.
+        options: Any other flag of `kni train`, such as `user_column`, `context` or `note`, or any
+            setting of the model, such as `dim`.
+    """
+    options = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
+    if isinstance(context := options.get("context", ()), str):
+        context = context.split(",")
+    options["context"] = tuple(name.strip() for name in context)
+    reading, inputs, run = (_taken(options, by) for by in (ReadOptions, Inputs, run_training))
+    config = TrainConfig.of(model, options)
+    logs = interactions if isinstance(interactions, list | tuple) else [interactions]
+    sides = {"items": items, "users": users, "kg": kg, "social": social, "valid": valid}
+    with tempfile.TemporaryDirectory(prefix="kni-") as scratch:
+        folder = Path(scratch)
+        files = [_place(log, folder, "interactions", n) for n, log in enumerate(logs, 1)]
+        inputs |= {name: _place(d, folder, name) for name, d in sides.items() if d is not None}
+        reading["links"] = None if links is None else _place(links, folder, "links")
+        given = Inputs(files, options=ReadOptions(**reading), hold_back_hours=hold_back, **inputs)
+        run_training(given, config, Path(out), device, tune_minutes=tune, **run)
+    return Path(out)
+
+
+def _taken(options: dict[str, Any], taker: Any) -> dict[str, Any]:
+    """Remove and return the options that a function or a class has optional parameters for."""
+    parameters = inspect.signature(taker).parameters.values()
+    names = [p.name for p in parameters if p.name in options and p.default is not p.empty]
+    return {name: options.pop(name) for name in names}
+
+
+def _place(data: Data, folder: Path, name: str, number: int = 1) -> str:
+    """Where to read the data. A table goes through a file, so that it is understood as one is."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    try:
+        table = _from_pandas(data) if hasattr(data, "iloc") else pyarrow.table(data)
+    except (TypeError, ValueError, pyarrow.ArrowException) as error:
+        problem = f"must be a path or a DataFrame, and this {type(data).__name__} cannot be read"
+        raise InputError(f"{problem}: {error}", field=name) from error
+    file = folder / f"{name}-{number}.parquet"
+    pyarrow.parquet.write_table(table, file)
+    return str(file)
+
+
+def _from_pandas(frame: Any) -> Any:
+    """An index counts as a column if it has a name. A column of mixed types becomes text."""
+    if frame.ndim != 2:
+        raise TypeError("it has no columns")
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
+
+    def column(values: Any) -> Any:
+        try:
+            return pyarrow.array(values, from_pandas=True)
+        except (pyarrow.ArrowException, OverflowError):
+            return pyarrow.array(values.astype("string"))
+
+    names, columns = zip(*((str(name), column(own)) for name, own in frame.items()), strict=True)
+    return pyarrow.table(list(columns), names=list(names))
