@@ -47,8 +47,12 @@ _FLAGS = [
     _flag("basket_column", str, "The orders or invoices that group rows.", "COLUMN"),
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
     _flag("description_column", str, "The descriptions in the items file.", "COLUMN,..."),
+    _flag("hidden_column", str, "Says which items in the items file to hide.", "COLUMN"),
+    _flag("items_key", str, "The items file's column that has the log's items.", "COLUMN"),
+    _flag("guests", str, "The user ids that mean a guest, such as '0,guest', or 'none'.", "ID,..."),
     _flag("context", str, "Columns that affect clicks, such as 'device,page'.", "COLUMN,..."),
     _flag("positive_rating", float, "The lowest positive rating; by default 70% of the top."),
+    _flag("unrated", str, "The rating that means 'not rated', such as 0, or 'none'.", "VALUE"),
     _flag("event_labels", str, "What each event means: 'buy=1,shown=0,*=skip'.", "TYPE=LABEL,..."),
     _flag("date_order", Literal["day-first", "month-first"], "How to read 01/02/2026."),
     _flag("links", str, "Maps items to the graph's entities: item, entity.", "FILE"),
@@ -69,6 +73,11 @@ def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
             given["event_labels"] = _parse_event_labels(given["event_labels"])
         if "context" in given:
             given["context"] = _parse_context(given["context"])
+        if "guests" in given:
+            names = [] if given["guests"] == "none" else given["guests"].split(",")
+            given["guests"] = tuple(map(str.strip, names))
+        if "unrated" in given:
+            given["unrated"] = _parse_unrated(given["unrated"])
         if not math.isfinite(given.get("positive_rating", 0)):
             raise InputError("--positive-rating must be a number, such as 4")
         command(*arguments, **named, options=ReadOptions(**given))
@@ -85,6 +94,13 @@ def _parse_context(text: str) -> tuple[str, ...]:
     if not names:
         raise InputError("--context names no column; write it as in --context device,page")
     return names
+
+
+def _parse_unrated(text: str) -> float:
+    try:
+        return math.nan if text == "none" else float(text)
+    except ValueError:
+        raise InputError("--unrated must be a number, such as 0 or -1, or 'none'") from None
 
 
 def _parse_event_labels(text: str) -> dict[str, bool | None]:

@@ -18,18 +18,19 @@ PURCHASE, CART, VIEW = "purchase", "cart", "view"
 _THING = "(product|item)?"
 _LIST = "(cart|basket|bag|wishlist|fav(ou?rite)?s?)"
 _PURCHASES = re.compile(
-    rf"{_THING}(buy|bought|purchased?|order(ed)?){_THING}|sale|transaction|checkout"
+    rf"{_THING}(buy|bought|purchased?|order(ed)?){_THING}|sale|payment|transaction|checkout"
     r"|(order|purchase|checkout)(completed?|placed)|(completed?|placed?)(order|purchase)"
 )
 _CLICKS = re.compile(
     rf"(page|product|item|detail|detailpage|content)?(view|click)(ed)?({_THING}|content)|pv"
     rf"|selectitem|productadded|{_THING}(add(ed)?to)?{_LIST}|{_LIST}add"
-    r"|(begin|start(ed)?|initiate)checkout|checkoutstarted"
+    r"|(begin|start(ed)?|initiate)checkout|checkout(started|progress|step(viewed|completed))"
+    rf"|add(shipping|payment)info|view(ed)?{_LIST}|{_LIST}viewed|select(content|promotion)"
     r"|watch(ed)?|play(ed)?|listen(ed)?|read|liked?|favou?rited"
 )
 _SYNONYMS = {
-    # A log can have both a checkout and a purchase.
-    PURCHASE: re.compile(rf"(?!checkout$)({_PURCHASES.pattern})"),
+    # A log can have a checkout, a payment and a purchase.
+    PURCHASE: re.compile(rf"(?!checkout$|payment$)({_PURCHASES.pattern})"),
     CART: re.compile(rf"{_THING}(add(ed)?to)?(cart|basket|bag)|cartadd|productadded"),
     VIEW: re.compile(rf"(product|item|detail|detailpage)?view(ed)?{_THING}|pv"),
 }

@@ -1,7 +1,6 @@
 """Chooses which item attributes enter the graph, where only shared values are of any use."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -11,17 +10,12 @@ from numpy.typing import NDArray
 
 from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
 from ...store.formats import id_hashes
+from .file_kinds import CODE_NAME
 from .parsed import Column, ItemTable, Triples
 
 MAX_BINS = 10
 MAX_UNBINNED_NUMBERS = 30
 NEAR_UNIQUE_SHARE = 0.9
-
-# Columns with these names are never binned: brand 17 is no closer to brand 18 than to any other.
-CODE_NAME = re.compile(
-    r"(?i:(^|[\W_])(ids?|no)|codes?|category|categories|brand|zip|isbn\d*|ean|upc|gtin|sku)$"
-    r"|[a-z](Id|ID)s?$"
-)
 
 
 @dataclass(frozen=True)
@@ -49,8 +43,8 @@ def graph_attributes(catalogue: ItemTable) -> Triples:
     head, relation, tail = np.unique(
         np.stack([facts.head.codes[kept], facts.relation.codes[kept], tail_codes]), axis=1
     )
-    heads, relations = _used(facts.head.values, head), _used(facts.relation.values, relation)
-    return Triples(heads, relations, _used(values.tolist(), tail))
+    columns = (facts.head.values, head), (facts.relation.values, relation), (values.tolist(), tail)
+    return Triples(*(Column(*column).compacted() for column in columns))
 
 
 def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
@@ -82,8 +76,3 @@ def _ranges(numbers: NDArray[np.float64]) -> NDArray[np.object_]:
         low, high = numbers[bins == at].min(), numbers[bins == at].max()
         names[at] = f"{low:.15g}" if low == high else f"{low:.15g} to {high:.15g}"
     return names[bins]
-
-
-def _used(values: list[str], codes: NDArray[np.integer]) -> Column:
-    used, compact = np.unique(codes, return_inverse=True)
-    return Column([values[code] for code in used], compact.astype(np.int32))

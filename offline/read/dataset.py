@@ -1,9 +1,10 @@
 """Reads all the files of one run."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...common.errors import InputError
+from ...common.ids import plain_id
 from . import summary
 from .loaders.graph import load_graph
 from .loaders.interactions import load_interactions
@@ -31,7 +32,7 @@ class Dataset:
 
     def describe(self) -> list[str]:
         """The lines that `kni inspect` prints."""
-        users, items = self.interactions.user.values, self.interactions.item.values
+        users, items = self.interactions.named_users, self.interactions.item.values
         lines = [*self.notes, *summary.describe_interactions(self.interactions)]
         if self.triples:
             lines.append(summary.describe_graph(self.triples, items))
@@ -41,9 +42,7 @@ class Dataset:
             lines.append(summary.describe_friendships(self.social, users))
         if self.users:
             lines += summary.describe_users(self.users, users)
-        rows = self.interactions
-        warnings = [*self.warnings, *summary.id_warnings(rows.user, "user")]
-        warnings += summary.id_warnings(rows.item, "item")
+        warnings = [*self.warnings, *summary.item_warnings(items)]
         return [*lines, *(f"Warning: {warning}" for warning in warnings)]
 
 
@@ -62,14 +61,16 @@ def read_dataset(
     with open_workspace(options) as space:
         interactions = load_interactions(space, files, {})
         catalogue = load_items(space, items, interactions)
+        if space.float_items:
+            plain = interactions.item.renamed(plain_id)
+            interactions = replace(interactions, item=plain, float_items=True)
         triples = None if kg is None else load_graph(space, kg, interactions.item.values)
-        ids = interactions.user.values
+        ids = interactions.named_users
         # The users come first, because reading friendships replaces the table `user_codes`.
         user_table = None if users is None else load_users(space, users, ids)
         friendships = None if social is None else load_friendships(space, social, ids)
-        return Dataset(
-            interactions, triples, catalogue, friendships, space.notes, space.warnings, user_table
-        )
+        notes, warnings = space.notes.lines(), space.warnings.lines()
+        return Dataset(interactions, triples, catalogue, friendships, notes, warnings, user_table)
 
 
 def read_interactions(
@@ -77,6 +78,9 @@ def read_interactions(
     options: ReadOptions = _DEFAULTS,
     erased_at: Mapping[str, float] | None = None,
 ) -> Interactions:
-    """Reads interactions alone. `erased_at` adds erasures to those that the files carry."""
+    """Reads rows to measure on, and so leaves out guests. Items keep the files' spelling.
+
+    `erased_at` adds erasures to those that the files carry.
+    """
     with open_workspace(options) as space:
-        return load_interactions(space, files, erased_at or {})
+        return load_interactions(space, files, erased_at or {}).without_guests()

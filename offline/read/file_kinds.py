@@ -10,6 +10,12 @@ _RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 IGNORED = "none"
 """Given in place of a column, this says that the file has no column in that role."""
 
+# Columns with these names hold codes, not amounts: brand 17 is no closer to 18 than to 99.
+CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(ids?|no)|codes?|category|categories|brand|zip|isbn\d*|ean|upc|gtin|sku)$"
+    r"|[a-z](Id|ID)s?$"
+)
+
 
 def plain_name(header: str) -> str:
     """A column's name without the type that RecBole appends."""
@@ -21,12 +27,25 @@ def name_key(header: str) -> str:
     return "".join(filter(str.isalnum, plain_name(header).casefold()))
 
 
+def last_key(header: str) -> str:
+    """The `name_key` of a nested field's own name, such as `sku` in `properties.sku`."""
+    return name_key(header.rpartition(".")[2])
+
+
 def _names(stems: str, *endings: str) -> frozenset[str]:
     return frozenset(stem + ending for stem in stems.split() for ending in endings or [""])
 
 
+def _codes(stems: str) -> frozenset[str]:
+    return _names(stems, "id", "ids", "no", "number", "code", "key", "idx", "index")
+
+
 def _ids(stems: str) -> frozenset[str]:
-    return _names(stems, "", "id", "ids", "no", "number", "code", "key", "idx", "index")
+    return _codes(stems) | _names(stems)
+
+
+def _each(names: str) -> list[frozenset[str]]:
+    return [frozenset([name]) for name in names.split()]
 
 
 @dataclass(frozen=True)
@@ -43,11 +62,19 @@ class Role:
     def flag(self) -> str:
         return f"--{self.name}-column"
 
+    def ranked(self, headers: Sequence[str]) -> list[list[int]]:
+        """The positions of the headers in each tier that has any. Nested fields come last."""
+        nested = [last_key(header) if "." in header else "" for header in headers]
+        spellings = list(map(name_key, headers)), nested
+        matches = (
+            [at for at, key in enumerate(keys) if key in tier]
+            for keys in spellings
+            for tier in self.tiers
+        )
+        return list(filter(None, matches))
+
     def candidates(self, headers: Sequence[str]) -> list[int]:
-        """The positions of the headers in the best tier that any header is in."""
-        keys = [name_key(header) for header in headers]
-        matches = ([at for at, key in enumerate(keys) if key in tier] for tier in self.tiers)
-        return next(filter(None, matches), [])
+        return next(iter(self.ranked(headers)), [])
 
 
 @dataclass(frozen=True)
@@ -58,14 +85,20 @@ class FileKind:
     roles: Sequence[Role]
     chosen: Mapping[str, str] = field(default_factory=dict[str, str])
     """The columns that the user named, by role."""
-    strict_flags: bool = False
-    """Whether the file must have the columns that flags name. If not, they are only tried."""
+    is_log: bool = False
+    """A log must have the columns of ids that flags name. Other files only try them."""
     context: Sequence[str] = ()
     """The columns that the user named as context."""
 
     @property
     def required(self) -> list[Role]:
         return [role for role in self.roles if role.required]
+
+    def role(self, name: str) -> Role:
+        return next(role for role in self.roles if role.name == name)
+
+    def only(self, *names: str) -> "FileKind":
+        return replace(self, roles=[role for role in self.roles if role.name in names])
 
     def with_choices(self, options: ReadOptions) -> "FileKind":
         given = {
@@ -77,7 +110,7 @@ class FileKind:
 
     def roles_named(self, cells: Sequence[str]) -> list[Role]:
         """The roles that a row would fill if it were the header."""
-        keys = set(map(name_key, cells))
+        keys = {*map(name_key, cells), *map(last_key, cells)}
         chosen = {
             role
             for role, name in self.chosen.items()
@@ -90,14 +123,36 @@ class FileKind:
         ]
 
 
-_USERS = [
-    _ids("user customer cust visitor") | {"uid"},
-    _ids("member reviewer shopper buyer client account profile reader listener viewer player")
-    | _names("username customername userpseudoid"),
-    _names("email emailaddress customeremail useremail"),
+_VISITORS = _ids("visitor")
+_UNNAMED_VISITORS = [
+    *_each("userpseudoid pseudoid anonymousid anonid distinctid fullvisitorid domainuserid"),
+    *_each("deviceid amplitudeid cookieid guestid email emailaddress customeremail useremail"),
+    *_each("billingemail emailbilling billingemailaddress billingdetailsemail buyeremail"),
+    *_each("contactemail receiptemail guestemail"),
 ]
-_ITEMS = _ids("item product movie sku asin isbn") | _names("stockcode iid isbn10 isbn13")
-_OTHER_ITEMS = _ids("article book film video song track artist game anime business recipe content")
+VISITOR_NAMES = [_VISITORS, _names("clientid"), *_UNNAMED_VISITORS]
+"""The names of columns that identify a visitor who has not signed in, the best first."""
+# Beside `Customer ID`, a plain `Customer` is the name.
+_USERS = [
+    _codes("user customer cust") | {"uid"},
+    _names("user customer cust"),
+    _VISITORS,
+    _ids("member reviewer shopper buyer client account profile reader listener viewer player")
+    | _names("username customeruser customeruserid"),
+    *_UNNAMED_VISITORS,
+    _names("customername"),
+]
+_ITEMS = [
+    _codes("item product movie") | {"iid"},
+    _ids("sku asin isbn") | _names("stockcode isbn10 isbn13 itemsku productsku"),
+    _names("item product movie"),
+]
+_OTHER_ITEMS = [
+    _ids("article book film video song track artist game anime business recipe content"),
+    *_each("parentasin lineitemsku variantsku lineitemproductid variantid"),
+]
+ITEM_LISTS = _names("items products lineitems orderitems orderlines cartitems skus contents")
+"""The names of an array of items, which may also be named as one item is."""
 _OCCASIONS = "event order invoice purchase transaction review rating click visit interaction"
 _NUMBERED = "id", "no", "nr", "num", "number", "code", "key", "ref", "reference", "uuid"
 
@@ -107,6 +162,7 @@ BASKET_NAMES = [
     _names("basket", "", *_NUMBERED),
     _names("order salesorder invoice receipt", "id", "uuid"),
     _names("order salesorder invoice receipt bill", *_NUMBERED[1:-1]),
+    _names("incrementid orderincrementid ordername"),
     _names("transaction txn trans purchase checkout cart", *_NUMBERED),
     VAGUE_BASKET_NAMES,
 ]
@@ -116,7 +172,7 @@ INTERACTIONS = FileKind(
     ".inter",
     [
         Role("user", _USERS, required=True),
-        Role("item", [_ITEMS, _OTHER_ITEMS | _names("parentasin lineitemsku")], required=True),
+        Role("item", [*_ITEMS, *_OTHER_ITEMS, ITEM_LISTS], required=True),
         Role(
             "label",
             [
@@ -140,31 +196,38 @@ INTERACTIONS = FileKind(
                 _names(_OCCASIONS, "time", "date", "datetime", "timestamp", "ts")
                 | _names("created rated clicked viewed purchased ordered occurred", "at", "on")
                 | _names("timestamp time date", "ms", "utc"),
-                _names("shown displayed served", "at", "on"),
+                _names("shown displayed served", "at", "on")
+                | _names("created datecreated createddate createdtime", "", "utc", "gmt"),
             ],
         ),
         Role("event", [_names("event action behavior behaviour interaction", "", "type", "name")]),
         Role(
             "quantity",
             [
-                _names("quantity qty lineitemquantity"),
+                _names("quantity qty", "", "ordered")
+                | _names("lineitem item product", "quantity", "qty"),
                 _names("count plays playcount listencount clicks clickcount units"),
             ],
         ),
         Role("basket", []),  # Without its flag, `columns.baskets` finds it by name and values.
     ],
-    strict_flags=True,
+    is_log=True,
 )
 
 ITEMS = FileKind(
     ".item",
     [
-        Role("item", [_ITEMS, _names("id"), _OTHER_ITEMS], required=True),
+        Role(
+            "item",
+            [*_ITEMS, _names("id"), *_OTHER_ITEMS, _names("handle urlhandle")],
+            required=True,
+        ),
         Role(
             "title",
             [
                 _names("title") | _names("item product movie book", "title"),
-                _names("name") | _names("item product movie book", "name"),
+                _names("name") | _names("item product prod movie book", "name"),
+                _names("posttitle lineitemname"),
             ],
         ),
     ],
@@ -193,7 +256,7 @@ GRAPH = FileKind(
 LINKS = FileKind(
     ".link",
     [
-        Role("item", [_ITEMS, _OTHER_ITEMS], required=True),
+        Role("item", [*_ITEMS, *_OTHER_ITEMS], required=True),
         Role("entity", [_ids("entity freebase wikidata")], required=True, has_flag=False),
     ],
 )

@@ -24,6 +24,12 @@ class ReadOptions:
     title_column: str | None = None
     description_column: str | None = None
     """One column, or several with commas between them."""
+    hidden_column: str | None = None
+    items_key: str | None = None
+    guests: tuple[str, ...] | None = None
+    """The ids that stand for no user, in place of the usual ones."""
+    unrated: float | None = None
+    """The rating that means "not rated". NaN says that none does."""
     context: tuple[str, ...] = ()
     """The columns that describe the circumstances of a row, such as the device or the page."""
     context_optional: bool = False

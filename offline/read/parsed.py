@@ -1,10 +1,21 @@
 """The input files as NumPy arrays: what the readers return and the graph builder takes."""
 
-from collections.abc import Iterable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...common.ids import other_spelling
+
+GUEST = "\U0010ffff"
+"""Starts the name of each visit by an unknown user. Such names sort after all real ids."""
+
+
+def count_named(users: list[str]) -> int:
+    """How many of these sorted users are no guests."""
+    return bisect_left(users, GUEST)
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,17 @@ class Column:
     def among(self, numbers: Mapping[str, int]) -> NDArray[np.int32]:
         """Maps every row through `numbers`, giving -1 where its text is not a key."""
         return np.array([numbers.get(value, -1) for value in self.values], np.int32)[self.codes]
+
+    def renamed(self, rename: Callable[[str], str]) -> "Column":
+        """Values that get the same name become one."""
+        names = {value: rename(value) for value in self.values}
+        numbers = numbered(sorted(set(names.values())))
+        return Column(list(numbers), self.among({old: numbers[new] for old, new in names.items()}))
+
+    def compacted(self) -> "Column":
+        """Without the values that no row has."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return Column([self.values[code] for code in used], codes.astype(np.int32))
 
 
 Feature = Column | NDArray[np.float64]
@@ -67,6 +89,27 @@ class Interactions:
     """The latest time that is not in the future, among the `logs` and among exported `events`."""
     context: dict[str, Feature] = field(default_factory=dict[str, Feature])
     """The fields that `ReadOptions.context` names, under those names and in that order."""
+
+    float_items: bool = False
+    """The files spell the item 17850 as 17850.0, and `item` has the plain spelling."""
+
+    @property
+    def named_users(self) -> list[str]:
+        return self.user.values[: count_named(self.user.values)]
+
+    def without_guests(self) -> "Interactions":
+        named = count_named(self.user.values)
+        if named == len(self.user.values):
+            return self
+        rows = self.where(self.user.codes < named)
+        return replace(rows, user=rows.user.compacted(), item=rows.item.compacted())
+
+    def spelled_as(self, items: Iterable[str]) -> "Interactions":
+        """With 17850 for 17850.0, or the reverse, where only that spelling is among `items`."""
+        known = set(items)
+        others = {name: other_spelling(name) for name in self.item.values if name not in known}
+        names = {name: other for name, other in others.items() if other and other in known}
+        return replace(self, item=self.item.renamed(lambda n: names.get(n, n))) if names else self
 
     def where(self, kept: NDArray[np.bool_]) -> "Interactions":
         """Some of the rows. The columns keep all their values."""
@@ -155,7 +198,7 @@ class ItemTable:
     """Every listed item, with its title if it has one."""
     attributes: Triples
     hidden: frozenset[str]
-    """The items that the exports leave hidden."""
+    """The items that the file or the exports leave hidden."""
     unchanged: Unchanged
     descriptions: dict[str, str] = field(default_factory=dict[str, str])
     """The text of the items that have some, with any HTML still in it."""

@@ -70,13 +70,14 @@ class StorageBucket:
             ) from error
 
     def keys_under(self, folder: str) -> list[str]:
+        """Empty objects are left out, because consoles write one to mark each folder."""
         with self._reading(folder):
-            return [entry["path"] for page in self._store.list(folder or None) for entry in page]
+            pages = self._store.list(folder or None)
+            return [entry["path"] for page in pages for entry in page if entry["size"]]
 
     def holds(self, key: str) -> bool:
         with self._reading(key), suppress(FileNotFoundError):
-            self._store.head(key)
-            return True
+            return bool(self._store.head(key)["size"])
         return False
 
     def download(self, key: str, target: Path) -> None:

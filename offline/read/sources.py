@@ -3,8 +3,9 @@
 import glob
 import gzip
 import re
+import zipfile
 import zlib
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,15 +13,20 @@ from pathlib import Path, PurePath
 from typing import TextIO
 
 from ...common.errors import InputError
-from .messages import first_line, quoted
+from .messages import first_line, listed, quoted
 from .remote import StorageBucket, download, public_name
 from .workspace import Workspace
 
 _URL = re.compile(r"(?P<root>\w+://[^/]*)/?(?P<key>.*)")
-_WITH_SHEET = re.compile(r"(?P<book>.+\.(?:xls[xmb]?|ods))#(?P<sheet>.+)", re.IGNORECASE)
+_WITH_SHEET = re.compile(r"(?P<book>.+\.(?:xls[xmb]?|ods|zip))#(?P<sheet>.+)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
 # Hidden files, Spark's markers, Office's lock files and documentation in a folder are not data.
 _NOT_DATA = re.compile(r"[._].*|~\$.*|(readme|licen[sc]e)(\..*)?|.*\.md", re.IGNORECASE)
+_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+_TABLE_LOGS = "_delta_log", ".hoodie"
+_TABLE_FORMAT = re.compile(
+    r"(?:^|/)(?:(?P<Delta_Lake>_delta_log/)|(?P<Hudi>\.hoodie/)|(?P<Iceberg>metadata/.+\.metadata\.json$))"
+)
 
 
 @dataclass(frozen=True)
@@ -81,8 +87,44 @@ def find_sources(space: Workspace, given: Sequence[str], recbole_suffix: str) ->
             raise InputError(f"there is no data file at {place}; check the path")
         for name, path in files.items():
             identity = place if on_web else name if url else path.resolve()
-            found.setdefault((identity, sheet), Source(name, path, sheet))
+            for source in _unzipped(space, Source(name, path, sheet), recbole_suffix):
+                found.setdefault((identity, sheet, source.name.removeprefix(name)), source)
     return list(found.values())
+
+
+def _unzipped(space: Workspace, source: Source, recbole_suffix: str) -> list[Source]:
+    """The data files in a zip file, or the one that follows `#`. Any other file stands alone."""
+    if not source.signature().startswith(b"PK") or not zipfile.is_zipfile(source.path):
+        return [source]
+    try:
+        with zipfile.ZipFile(source.path) as archive:
+            inside = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+            if _WORKBOOK_PARTS & set(inside):
+                return [source]
+            _refuse_table_formats(source.name, inside)
+            data = _data_among(inside, recbole_suffix)
+            chosen = [name for name in data if source.sheet in (None, name, PurePath(name).name)]
+            if not chosen:
+                wanted = f"file {quoted(source.sheet)}" if source.sheet else "data file"
+                raise InputError(
+                    f"{source.name} has no {wanted}; it has {listed(inside) or 'none'}"
+                )
+            folder = space.scratch_path()
+            return [Source(f"{source.name}#{n}", Path(archive.extract(n, folder))) for n in chosen]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise InputError(
+            f"cannot unzip {source.name} ({first_line(error)}); unpack it, or export it again"
+        ) from error
+
+
+def _refuse_table_formats(place: str, paths: Iterable[str]) -> None:
+    for path in paths:
+        if found := _TABLE_FORMAT.search(path):
+            name = str(found.lastgroup).replace("_", " ")
+            raise InputError(
+                f"{place} has a table in the {name} format, whose files include removed rows; "
+                "export the table as Parquet or CSV"
+            )
 
 
 def _local_files(place: str, recbole_suffix: str) -> dict[str, Path]:
@@ -91,17 +133,26 @@ def _local_files(place: str, recbole_suffix: str) -> dict[str, Path]:
         return {place: path}
     if path.is_dir():
         inside = [str(file.relative_to(path)) for file in path.rglob("*") if file.is_file()]
+        _refuse_table_formats(place, [*inside, *_logs_above(path)])
         files = [path / name for name in _data_among(inside, recbole_suffix)]
         return {str(file): file for file in files}
     if path.exists():
         raise InputError(f"{place} is a pipe or a device; save its data to a file first")
     matches = sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207 (may be absolute)
+    folders = {Path(match).parent for match in matches}
+    _refuse_table_formats(place, (log for folder in folders for log in _logs_above(folder)))
     return {
         name: file
         for match in matches
         if not _NOT_DATA.fullmatch(Path(match).name)
         for name, file in _local_files(match, recbole_suffix).items()
     }
+
+
+def _logs_above(folder: Path) -> list[str]:
+    """The logs of the tables that this folder is, or is a partition of."""
+    logs = (above / log for above in (folder, *folder.absolute().parents) for log in _TABLE_LOGS)
+    return [f"{log.name}/" for log in logs if log.is_dir()]
 
 
 def _bucket_files(
@@ -113,7 +164,9 @@ def _bucket_files(
         pattern = key if _WILDCARD.search(key) else f"{key.rstrip('/')}/*".lstrip("/")
         folder = _WILDCARD.split(pattern)[0].rpartition("/")[0]
         prefix = f"{folder}/" if folder else ""
-        matches = [found for found in bucket.keys_under(folder) if fnmatchcase(found, pattern)]
+        below = bucket.keys_under(folder)
+        _refuse_table_formats(f"{bucket.url}/{folder}", below)
+        matches = [found for found in below if fnmatchcase(found, pattern)]
         inside = _data_among([match.removeprefix(prefix) for match in matches], recbole_suffix)
         keys = [prefix + name for name in inside]
     mirror = space.scratch_path()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .attributes import assess_attributes
-from .columns.baskets import NO_ID
+from .columns.ids import NULL_WORDS
 from .messages import counted, joined, listed, quoted, share
 from .parsed import (
     Column,
@@ -27,7 +27,9 @@ class LogSummary:
     users: int
     items: int
     pairs: int
-    """Distinct pairs of a user and an item, positive or not."""
+    """Distinct pairs of a user and an item, positive or not. Guests count as no users."""
+    positives: int
+    guest_rows: int
     first_time: str | None
     last_time: str | None
     types: dict[str, int]
@@ -37,12 +39,15 @@ class LogSummary:
 
 
 def summarise(rows: Interactions) -> LogSummary:
-    in_basket = rows.basket > 0
+    in_basket, users = rows.basket > 0, len(rows.named_users)
+    named = rows.user.codes < users
     times = rows.time[~np.isnan(rows.time)]
     return LogSummary(
-        users=len(rows.user.values),
+        users=users,
         items=len(rows.item.values),
-        pairs=_count_pairs(rows.user.codes, rows.item.codes),
+        pairs=_count_pairs(rows.user.codes[named], rows.item.codes[named]),
+        positives=int(np.count_nonzero(rows.positive)),
+        guest_rows=len(named) - int(np.count_nonzero(named)),
         first_time=_iso(times.min()) if times.size else None,
         last_time=_iso(times.max()) if times.size else None,
         types=_count_types(rows.event),
@@ -73,9 +78,12 @@ def describe_interactions(rows: Interactions) -> list[str]:
     lines = [
         f"Interactions: {counted(summary.users, 'user')}, {counted(summary.items, 'item')}, "
         f"{counted(summary.pairs, 'distinct pair')}; "
-        f"positive in {share(int(rows.positive.sum()), total, 'row')}",
+        f"positive in {share(summary.positives, total, 'row')}",
         times,
     ]
+    if summary.guest_rows:
+        guests = share(summary.guest_rows, total, "row")
+        lines.append(f"Guests: no user in {guests}, which count for baskets and popularity only")
     if summary.types:
         types = joined(f"{count:,} {quoted(name)}" for name, count in summary.types.items())
         untyped = total - sum(summary.types.values())
@@ -115,22 +123,18 @@ def _describe_features(title: str, features: Mapping[str, Feature]) -> list[str]
     return lines
 
 
-def id_warnings(ids: Column, noun: str) -> list[str]:
+def item_warnings(items: list[str]) -> list[str]:
     """Warns of ids that an export may have mangled. They may be real, so they are kept."""
-    blanks = [at for at, name in enumerate(ids.values) if name.lower() in NO_ID]
-    whole = {name.removesuffix(".0") for name in ids.values if name.endswith(".0")}
-    pairs = [name for name in ids.values if name in whole]
+    whole = {name.removesuffix(".0") for name in items if name.endswith(".0")}
     warnings: list[str] = []
-    if blanks:
-        rows = np.bincount(ids.codes)
-        found = joined(f"{quoted(ids.values[at])} ({counted(rows[at], 'row')})" for at in blanks)
-        fix = "empty those cells" if noun == "user" else "remove those rows"
+    if blanks := [name for name in items if name.lower() in NULL_WORDS]:
         warnings.append(
-            f"each of these is read as one {noun}: {found}; if it means no {noun}, {fix}"
+            f"each of these is read as one item: {listed(blanks)}; "
+            "if it means no item, empty those cells"
         )
-    if pairs:
+    if pairs := [name for name in items if name in whole]:
         warnings.append(
-            f"{quoted(pairs[0])} and {quoted(pairs[0] + '.0')} are read as different {noun}s "
+            f"{quoted(pairs[0])} and {quoted(pairs[0] + '.0')} are read as different items "
             f"({counted(len(pairs), 'such pair')}); if they are one, export the ids as text"
         )
     return warnings
@@ -156,6 +160,8 @@ def describe_catalogue(catalogue: ItemTable, items: list[str]) -> str:
         f"Catalogue: {counted(len(catalogue.titles), 'item')}",
         f"covers {_covered(items, catalogue.titles, 'item')}",
     ]
+    if catalogue.hidden:
+        parts.append(f"{len(catalogue.hidden):,} hidden")
     if catalogue.descriptions:
         parts.append(f"{len(catalogue.descriptions):,} with a description")
     parts += (

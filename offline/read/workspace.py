@@ -5,7 +5,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...common.cpus import available_cpus
 from ...common.event_types import Meaning
+from .notes import Notes
 from .options import ReadOptions
 from .parsed import Column
 
@@ -34,8 +35,10 @@ class Workspace:
     def __init__(self, db: duckdb.DuckDBPyConnection, folder: Path, options: ReadOptions) -> None:
         self.db = db
         self.options = options
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.notes = Notes()
+        self.warnings = Notes()
+        self.item_spellings: set[Literal["float", "own"]] = set()
+        """Why the files that have items such as 17850.0 have them."""
         self.event_meanings: dict[str, Meaning] = {}
         """What each type of event in the files meant, by `type_key`."""
         self.context_found: set[str] = set()
@@ -47,6 +50,11 @@ class Workspace:
         self._folder = folder
         self._serial = itertools.count()
 
+    @property
+    def float_items(self) -> bool:
+        """Whether the item 17850.0 is the item 17850. It is settled once the items file is read."""
+        return self.item_spellings == {"float"}
+
     def scratch_path(self) -> Path:
         return self._folder / str(next(self._serial))
 
@@ -55,6 +63,9 @@ class Workspace:
 
     def scalar(self, sql: str, *parameters: object) -> Any:
         return self.run(sql, *parameters)[0][0]
+
+    def columns_of(self, table: str) -> set[str]:
+        return {name for name, *_ in self.run(f"DESCRIBE {table}")}
 
     def fetch(
         self, query: str, texts: Sequence[str], numbers: Sequence[str] = ()

@@ -1,53 +1,58 @@
 """Finds the column that says which rows were bought together."""
 
-from ..file_kinds import BASKET_NAMES, VAGUE_BASKET_NAMES, name_key
+import re
+
+from ..file_kinds import BASKET_NAMES, VAGUE_BASKET_NAMES, Role, last_key
 from ..formats.table import Field, Table
-from ..workspace import Workspace, literal
+from ..workspace import Workspace
+from .ids import NO_ID, guest_ids, plain_id, unless_among
 from .roles import Columns, holds_json
 
-NO_ID = frozenset(
-    {"null", "(null)", "none", "nil", "nan", "na", "n/a", "#n/a", "<na>", "undefined"}
-)
-"""What exports write for a missing id, in lower case."""
-
+# Shopify calls an order's number, such as #1001, its name.
+_ORDER_NAME = re.compile(r"\D{0,8}\d{3,}\S*")
 _SAMPLE_ROWS = 100_000
 # A few orders may be shared, as when a visitor signs in.
 _MAX_USERS_PER_BASKET = 1.2
 
 
-def find_basket(space: Workspace, table: Table, known: Columns) -> Columns:
+def find_basket(space: Workspace, table: Table, known: Columns, user: str) -> Columns:
     """The first column that has a basket's name and groups a user's items, if there is one.
 
-    A log is usable without its baskets, so several candidates are no error.
+    `user` is SQL for the user. A log is usable without baskets, so several candidates are no error.
     """
     free = [f for f in table.fields if f not in known.values() and not holds_json(table, f)]
-    named = (field for names in BASKET_NAMES for field in free if name_key(field.name) in names)
-    found = next((field for field in named if _holds_baskets(space, table, field, known)), None)
-    return {"basket": found} if found else {}
+    groups = Role("basket", BASKET_NAMES).ranked([field.name for field in free])
+    named = dict.fromkeys(free[at] for group in groups for at in group)
+    numbered = [
+        f for f in free if f.key == "name" and all(map(_ORDER_NAME.fullmatch, table.sample_of(f)))
+    ]
+    for field in [*named, *numbered]:
+        if _holds_baskets(space, table, field, user, known["item"].text):
+            return {"basket": field}
+    return {}
 
 
 def basket_id(field: Field) -> str:
     """SQL for the id. Rows that are in no order must not make one basket called "NULL"."""
-    blanks = ", ".join(map(literal, sorted(NO_ID | {"-", "(not set)"})))
-    text = field.text
-    # pandas writes 1001.0 in a column of whole numbers that has gaps.
-    return rf"""CASE WHEN suffix({text}, '.0') THEN regexp_replace({text}, '^(\d+)\.0$', '\1')
-        WHEN lower({text}) NOT IN ({blanks}) THEN {text} END"""
+    return unless_among(plain_id(field.text), NO_ID)
 
 
-def _holds_baskets(space: Workspace, table: Table, field: Field, known: Columns) -> bool:
+def _holds_baskets(space: Workspace, table: Table, field: Field, user: str, item: str) -> bool:
+    who = unless_among(user, guest_ids(space.options))
+    # Only an order's first line may name its user.
     [(ids, baskets, largest)] = space.run(f"""
         SELECT count(DISTINCT id), count(*), max(items) FROM (
             SELECT id, count(DISTINCT item) AS items FROM (
-                SELECT {basket_id(field)} AS id, {known["user"].text} AS who,
-                    {known["item"].text} AS item
-                FROM {table.scan} WHERE id IS NOT NULL AND who IS NOT NULL LIMIT {_SAMPLE_ROWS}
+                SELECT id, item, coalesce(who, min(who) OVER (PARTITION BY id)) AS who FROM (
+                    SELECT {basket_id(field)} AS id, {who} AS who, {item} AS item
+                    FROM {table.scan} WHERE id IS NOT NULL LIMIT {_SAMPLE_ROWS}
+                )
             ) GROUP BY id, who
         )
     """)
-    key = name_key(field.name)
     # A position or a flag has the same few values for every user.
-    if key in VAGUE_BASKET_NAMES and baskets > _MAX_USERS_PER_BASKET * ids:
+    is_vague = last_key(field.name) in VAGUE_BASKET_NAMES | {"name"}
+    if is_vague and baskets > _MAX_USERS_PER_BASKET * ids:
         return False
     # An id that never has two items is that of a line, unless its name leaves no doubt.
-    return bool(ids) and (largest > 1 or key in BASKET_NAMES[0])
+    return bool(ids) and (largest > 1 or field.key in BASKET_NAMES[0])

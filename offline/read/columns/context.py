@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 from ....common.errors import InputError
 from ..file_kinds import name_key
+from ..formats.nested import UnnestedTable, pointer
 from ..formats.parquet_json import StructuredTable
 from ..formats.table import Field, Table
-from ..workspace import Workspace, literal
+from ..workspace import Workspace
 from .roles import holds_json, named_field, nested_hint, numbered_field
 
 SAMPLE_ROWS = 50_000
@@ -70,7 +71,9 @@ def _column(table: Table, name: str) -> Field | None:
 
 def _object_fields(space: Workspace, table: Table) -> dict[str, str]:
     field = next((field for field in table.fields if name_key(field.name) == _OBJECT), None)
-    if field is None or not (isinstance(table, StructuredTable) or holds_json(table, field)):
+    if field is None or not (
+        isinstance(table, StructuredTable | UnnestedTable) or holds_json(table, field)
+    ):
         return {}
     json = f"TRY_CAST({field.cell} AS JSON)"
     # A field that was asked for may first appear on the last line.
@@ -80,11 +83,7 @@ def _object_fields(space: Workspace, table: Table) -> dict[str, str]:
         FROM (FROM {table.scan} WHERE {field.cell} IS NOT NULL {limit}) ORDER BY key
     """)
     return {
-        key: f"nullif(trim(json_extract_string({json}, {_pointer(key)})), '')"
+        key: f"nullif(trim(json_extract_string({json}, {pointer([key])})), '')"
         for (key,) in keys
         if key
     }
-
-
-def _pointer(key: str) -> str:
-    return literal("/" + key.replace("~", "~0").replace("/", "~1"))

@@ -47,7 +47,7 @@ def suggest_context(
 def note_context_hints(space: Workspace) -> None:
     if names := list(dict.fromkeys(space.context_hints)):
         given = space.options.context
-        space.notes.append(
+        space.notes.add(
             f"Unused columns that look like context: {', '.join(names)}. To learn from them, "
             f"{'use' if given else 'add'} --context {shlex.quote(','.join([*given, *names]))}"
         )

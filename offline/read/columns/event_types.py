@@ -1,7 +1,10 @@
 """Finds the types of event in a file, and checks that the meaning of each is known."""
 
+import shlex
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import islice
 
 from ....common.errors import InputError
 from ....common.event_types import (
@@ -18,6 +21,8 @@ from ..messages import joined, listed, quoted
 from ..workspace import Workspace, literal
 from .roles import Columns
 
+_MAX_EXAMPLES = 20
+
 
 @dataclass(frozen=True)
 class EventType:
@@ -27,10 +32,10 @@ class EventType:
     decides: bool
     """Whether the type matters, because some of its rows have neither a label nor a rating."""
 
-    def __str__(self) -> str:
+    @property
+    def description(self) -> str:
         overruled = not self.decides and self.meaning in ("positive", "negative")
-        meaning = "by label or rating" if overruled else self.meaning
-        return f"{self.rows:,} {quoted(self.name)} ({meaning})"
+        return f"{quoted(self.name)} ({'by label or rating' if overruled else self.meaning})"
 
 
 def are_events(cells: Collection[str]) -> bool:
@@ -40,20 +45,29 @@ def are_events(cells: Collection[str]) -> bool:
     return bool(usual) and 2 * len(usual) >= len(keys)
 
 
-def find_event_types(space: Workspace, table: Table, columns: Columns) -> list[EventType]:
-    """The distinct types in the event column with their meanings, the commonest first."""
+def find_event_types(
+    space: Workspace, table: Table, columns: Columns, item: str
+) -> list[EventType]:
+    """The distinct types in the event column with their meanings, the commonest first.
+
+    Only rows with an item count, for which `item` is the SQL. A page view needs no meaning.
+    """
     field, labels = columns["event"], space.options.labels_by_key
     explicit = [columns[role].text for role in ("label", "rating") if role in columns]
     found: list[tuple[str, int, bool]] = space.run(f"""
         SELECT {field.text} AS type, count(*) AS uses,
             bool_or(coalesce({", ".join([*explicit, "NULL"])}) IS NULL)
-        FROM {table.scan} WHERE type != {literal(field.header or "")}
+        FROM {table.scan} WHERE type != {literal(field.header or "")} AND {item} IS NOT NULL
         GROUP BY type ORDER BY uses DESC, type
     """)
     if unknown := [name for name, _, decides in found if decides and not _is_known(name, labels)]:
+        usual = (
+            f"{type_key(n)}={1 if is_click(n) else 'skip'}" for n, *_ in found if not is_return(n)
+        )
+        example = shlex.quote(",".join(islice(usual, _MAX_EXAMPLES)))
         raise InputError(
             f"{table.name}, {field}: it is not known whether {listed(unknown)} events are "
-            "positive; give every type 1, 0 or skip, as in --event-labels 'buy=1,shown=0,*=skip', "
+            f"positive; give every type 1, 0 or skip, as in --event-labels {example}, "
             "or count every row as a click with --event-column none"
         )
     return [
@@ -65,8 +79,13 @@ def note_event_types(space: Workspace, file: str, types: Collection[EventType]) 
     """Reports a file's types, and records what each meant."""
     space.event_meanings |= {type_key(event.name): event.meaning for event in types}
     if types:
-        events = joined(map(str, types))
-        space.notes.append(f"{file}: events are {events}; --event-labels changes what each means")
+        counts = {event.description: event.rows for event in types}
+        space.notes.add_counts(file, "events", counts, _describe_types)
+
+
+def _describe_types(counts: Counter[str]) -> str:
+    events = joined(f"{rows:,} {description}" for description, rows in counts.most_common())
+    return f"events are {events}; --event-labels changes what each means"
 
 
 def _is_known(name: str, labels: EventLabels) -> bool:

@@ -50,9 +50,10 @@ def _has_decimal_commas(space: Workspace, table: Table, field: Field, values: li
     guess = table.expects_decimal_commas
     if doubtful := sorted(value for value in points if "," in value or ("." in value and guess)):
         mark = "comma" if guess else "point"
-        space.warnings.append(
-            f"{table.name}, {field}: {quoted(doubtful[0])} may have decimals or thousands, and "
+        space.warnings.add(
+            f"{quoted(doubtful[0])} in {field} may have decimals or thousands, and "
             f"the decimal mark is taken to be a {mark}; if it is not, write the column without "
-            "thousands separators, or with two decimals"
+            "thousands separators, or with two decimals",
+            table.name,
         )
     return guess

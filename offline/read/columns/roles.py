@@ -1,7 +1,8 @@
 """Decides which column plays which role: by flag, by its usual name, or by position."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from ....common.errors import InputError
 from ..file_kinds import DESCRIPTION_NAMES, IGNORED, FileKind, Role, name_key
@@ -9,8 +10,9 @@ from ..formats.parquet_json import StructuredTable
 from ..formats.table import Field, Table
 from ..messages import counted, listed, quoted
 
-_JSON_VALUE = re.compile(r'\{".*\}|\[(".*"|\{.*\}|\d+(, ?\d+)+)\]')
+_JSON_VALUE = re.compile(r"""\{(["'].*)?\}|\[\s*(["'{].*|\d+(,.*)?)?\s*\]""", re.DOTALL)
 _FIRST_KEY = re.compile(r'\{"([^"]+)":')
+_MAX_STEP = 10
 _NEVER_CONTEXT = ("user", "item", "label", "rating")
 
 Columns = dict[str, Field]
@@ -36,7 +38,7 @@ def find_columns(table: Table, kind: FileKind, context: Collection[Field] = ()) 
         if field:
             columns[role.name] = field
         elif role.required:
-            raise _missing(table, kind, role)
+            raise missing_role(table, kind, role, role.flag)
     _check(table, columns)
     for name in _NEVER_CONTEXT:
         if columns.get(name) in context:
@@ -48,9 +50,12 @@ def find_columns(table: Table, kind: FileKind, context: Collection[Field] = ()) 
     return columns
 
 
-def describe_columns(table: Table, columns: Columns, *, list_unused: bool = True) -> str:
+def describe_columns(
+    table: Table, columns: Columns, other_users: Sequence[Field] = (), *, list_unused: bool = True
+) -> str:
     ordered = sorted(columns.items(), key=lambda entry: entry[1].position)
-    text = ", ".join(f"{role} from {field}" for role, field in ordered)
+    sources = {role: [field, *(other_users if role == "user" else ())] for role, field in ordered}
+    text = ", ".join(f"{role} from {' or else '.join(map(str, f))}" for role, f in sources.items())
     unused = [
         field.name or str(field.position + 1)
         for field in table.fields
@@ -88,10 +93,28 @@ def numbered_field(table: Table, choice: str) -> Field | None:
 def find_descriptions(table: Table, choice: str | None, free: list[Field]) -> list[Field]:
     """The columns that `--description-column` names, or else those of `free` with a usual name."""
     if choice is None:
-        return [field for field in free if name_key(field.name) in DESCRIPTION_NAMES]
+        return [field for field in free if field.key in DESCRIPTION_NAMES]
     flag = "--description-column"
     names = [choice] if named_field(table, choice, flag) else choice.split(",")
     return [flagged_field(table, name.strip(), flag) for name in names if name != IGNORED]
+
+
+def usual_fields(table: Table, kind: FileKind, role: str) -> list[Field]:
+    """The columns of a side file that may be its key by their names, the likeliest first."""
+    if not table.has_header:
+        return table.fields[:1]
+    choice, names = kind.chosen.get(role), [field.name for field in table.fields]
+    chosen = named_field(table, choice, kind.role(role).flag) if choice else None
+    usual = [table.fields[at] for group in kind.role(role).ranked(names) for at in group]
+    return list(dict.fromkeys(filter(None, [chosen, *usual])))
+
+
+def only_one(table: Table, role: Role, found: list[Field]) -> Field:
+    if len(found) > 1:
+        names = " and ".join(quoted(field.name) for field in found)
+        fix = f"choose one with {role.flag}" if role.has_flag else "rename all but one"
+        raise InputError(f"{table.name}: {names} could each be the {role.name} column; {fix}")
+    return found[0]
 
 
 def flagged_field(table: Table, choice: str, flag: str) -> Field:
@@ -106,25 +129,31 @@ def _chosen(table: Table, kind: FileKind, role: Role) -> Field | None:
     choice = kind.chosen.get(role.name)
     if choice is None or choice == IGNORED:
         return None
-    if not kind.strict_flags and role.required:
+    if not kind.is_log and role.required:
         return named_field(table, choice, role.flag)
     return flagged_field(table, choice, role.flag)
 
 
 def _by_name(table: Table, role: Role, free: list[Field]) -> Field | None:
-    found = [free[at] for at in role.candidates([field.name for field in free])]
-    if len(found) > 1:
-        names = " and ".join(quoted(field.name) for field in found)
-        fix = f"choose one with {role.flag}" if role.has_flag else "rename all but one"
-        raise InputError(f"{table.name}: {names} could each be the {role.name} column; {fix}")
-    return found[0] if found else None
+    for fields in ([field for field in free if not field.in_path], free):
+        if found := [fields[at] for at in role.candidates([field.name for field in fields])]:
+            likely = [field for field in found if not _numbers_rows(table.sample_of(field))]
+            return only_one(table, role, likely if role.required and likely else found)
+    return None
 
 
-def _missing(table: Table, kind: FileKind, role: Role) -> InputError:
+def _numbers_rows(sample: list[str]) -> bool:
+    """Magento's `item_id` counts the lines of orders, beside their `product_id`."""
+    numbers = [int(cell) for cell in sample if cell.isdecimal()]
+    steps = {later - earlier for earlier, later in pairwise(numbers)}
+    return len(numbers) == len(sample) and all(0 < step <= _MAX_STEP for step in steps)
+
+
+def missing_role(table: Table, kind: FileKind, role: Role, flag: str) -> InputError:
     if not table.has_header:
         fix = "it needs the columns " + ", ".join(needed.name for needed in kind.required)
     elif role.has_flag:
-        fix = f"say which it is with {role.flag}"
+        fix = f"say which it is with {flag}"
     else:
         fix = f"rename that column to {quoted(role.name)}"
     if table.has_header and not kind.roles_named([field.name for field in table.fields]):

@@ -17,6 +17,13 @@ TIME_LIKE = re.compile(r"\d{8,}(\.\d+)?|\d+[-/. ]\w+[-/. ]\d+.*")
 _SHORT_DATE = re.compile(r"(\d\d?)[./-](\d\d?)[./-]\d\d")
 _OVER_TWELVE = r"(1[3-9]|[23]\d)"
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE = re.compile(
+    rf"((19|20)\d\d[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](19|20)\d\d|\d\d?/\d\d?/\d\d"
+    rf"|\d\d\.\d\d\.\d\d|\d\d?[- ]{_MONTH}[- ]\d+|{_MONTH} \d\d?, \d+)([T ]\d\d?:.+)?"
+    rf"|{_COMPACT_DATE.pattern}"
+)
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?")
 _SPREADSHEET_DAY = re.compile(r"[3-5]\d{4}([.,]\d+)?")
 _ISO_IN_UTC = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z| UTC|\+00(:00)?)?)?"
 
@@ -54,6 +61,13 @@ def unix_seconds(space: Workspace, table: Table, field: Field) -> str:
     else:
         parsed = _from_number(field.cell)
     return f"coalesce({parsed}, CASE WHEN {field.text} IS NOT NULL THEN 'NaN'::DOUBLE END)"
+
+
+def seconds_of_day(field: Field) -> str:
+    """SQL for a column of times of day: 0 where a cell is empty, NaN where it is no time."""
+    formats = ", ".join(literal(clock.strip()) for clock in _CLOCKS if clock)
+    seconds = f"epoch(try_strptime({field.text}, [{formats}])::TIME)"
+    return f"coalesce({seconds}, if({field.text} IS NULL, 0, 'NaN'::DOUBLE))"
 
 
 def _from_number(cell: str) -> str:

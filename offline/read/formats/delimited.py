@@ -20,6 +20,8 @@ _SEPARATORS = ("::", "\t", ";", ",", "|")
 _BLANK_LINE = r'[\s,;:|"]*'
 _PADDING = re.compile(r"^ +|(?<= ) +", re.MULTILINE)
 _BLOCK_CHARACTERS = 1 << 20
+_MAX_REPEATS = 1000  # This is the limit of DuckDB's regular expressions.
+_NEITHER_QUOTE_NOR_NEWLINE = bytes(set(range(256)) - set(b'"\n'))
 _MALFORMED = {
     "MISSING COLUMNS": "has too few cells; complete it or remove it",
     "TOO MANY COLUMNS": "has too many cells; put quotes around a value that holds the separator",
@@ -69,12 +71,13 @@ class DelimitedTable(Table):
         return self.dialect.separator == ";"
 
     def locate(self, row: int) -> str:
+        width = sum(not field.in_path for field in self.fields)
         with self.path.open(encoding="utf-8") as lines:
             records = islice(enumerate(self.dialect.records(lines), 1), self.rows_above, None)
             scanned = (
                 f"row {number}" if self.is_sheet else f"line {line}"
                 for number, (line, cells) in records
-                if len(cells) >= len(self.fields) or len(self.fields) == 1
+                if len(cells) >= width or width == 1
             )
             return next(islice(scanned, row, None), f"data row {row + 1}")
 
@@ -106,13 +109,41 @@ def open_delimited(space: Workspace, name: str, path: Path, kind: FileKind) -> D
     if dialect.separator == " ":
         path = _without_padding(path, space.scratch_path())
     table = open_in_dialect(space, name, path, kind, dialect)
-    if others := _other_quotings(path, dialect):
-        for quoting in [dialect, *others]:
-            attempt = open_in_dialect(space, name, path, kind, quoting)
-            space.run(f"SELECT count(c0) FROM {attempt.scan}")
-            if attempt.take_reject() is None:
-                return attempt
+    marks = _quote_marks(path) if dialect.quote else set[str]()
+    others = [replace(dialect, escape="\\")] if "escaped" in marks else []
+    # A file of tabs or bars may never quote. Any other must be valid as it stands.
+    if marks and (dialect.separator in "\t|" or ("open" in marks and _valid_rows(table) > 0)):
+        unquoted = replace(dialect, quote="", escape="")
+        rows = filter(any, unquoted.sample(path)[table.rows_above :])
+        others += [unquoted] if all(len(row) >= len(table.fields) for row in rows) else []
+    # Two stray quotes make one valid cell of all the rows between them, so the most rows win.
+    attempts = [table, *(open_in_dialect(space, name, path, kind, other) for other in others)]
+    table = max(attempts, key=_valid_rows) if others else table
+    if "open" in marks and table.dialect.quote:
+        _warn_of_swallowed_rows(table)
     return table
+
+
+def _valid_rows(table: DelimitedTable) -> int:
+    rows = table.space.scalar(f"SELECT count(*), count(c0) FROM {table.scan}")
+    return -1 if table.take_reject() else rows
+
+
+def _warn_of_swallowed_rows(table: DelimitedTable) -> None:
+    """Looks for a cell with a line that would be a whole row."""
+    separator, width = re.escape(table.dialect.separator), len(table.fields)
+    # Prose has a space after each comma.
+    value = rf"([^ \n{separator}][^\n{separator}]*)?"
+    row = rf"\n{value}({separator}{value}){{{width - 1}}}(\n|$)"
+    cells = ", ".join(field.cell for field in table.fields)
+    holds_row = f"contains(cell, chr(10)) AND regexp_matches(cell, {literal(row)})"
+    found = f"FROM (SELECT unnest([{cells}]) AS cell FROM {table.scan}) WHERE {holds_row} LIMIT 1"
+    for (cell,) in table.space.run(found) if 2 < width <= _MAX_REPEATS else ():
+        table.space.warnings.add(
+            f"the quoted cell {quoted(cell)} seems to hold whole rows; if its quotes are stray, "
+            'write each as "" within a quoted value',
+            table.name,
+        )
 
 
 def open_in_dialect(
@@ -156,6 +187,7 @@ def _find_dialect(path: Path, kind: FileKind) -> Dialect:
         return names >= 2, _splits_evenly(rows), names
 
     dialects = [Dialect(sep, "", "") if sep == "::" else Dialect(sep) for sep in _SEPARATORS]
+    dialects.append(Dialect("\t", "", ""))  # A stray quote may hide the rows from the others.
     best = max(dialects, key=evidence)
     if any(evidence(best)[:2]):
         return best
@@ -168,27 +200,25 @@ def _splits_evenly(rows: Rows) -> bool:
     return 2 * max(widths.values(), default=0) > len(rows)
 
 
-def _other_quotings(path: Path, dialect: Dialect) -> list[Dialect]:
-    """Other quoting rules to try: some files escape with a backslash, and some never quote."""
-    others: list[Dialect] = []
-    if dialect.quote and any('"' in block for block in _blocks(path)):
-        if any('\\"' in block for block in _blocks(path)):
-            others.append(replace(dialect, escape="\\"))
-        if dialect.separator in "\t|":
-            others.append(replace(dialect, quote="", escape=""))
-    return others
+def _quote_marks(path: Path) -> set[str]:
+    """Whether the file has `any` quotes, some `escaped` by a backslash, and lines left `open`."""
+    marks: set[str] = set()
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_CHARACTERS) + file.readline():
+            if b'"' in block:
+                unpaired = block.translate(None, _NEITHER_QUOTE_NOR_NEWLINE).replace(b'""', b"")
+                found = {"any": True, "escaped": b'\\"' in block, "open": b'"' in unpaired}
+                marks |= {mark for mark, is_there in found.items() if is_there}
+    return marks
 
 
 def _without_padding(path: Path, target: Path) -> Path:
     """Copies the file with one space in place of each run of spaces that aligns its columns."""
-    with target.open("w", encoding="utf-8", newline="") as file:
-        for block in _blocks(path):
+    with (
+        path.open(encoding="utf-8", newline="\n") as source,
+        target.open("w", encoding="utf-8", newline="") as file,
+    ):
+        while block := source.read(_BLOCK_CHARACTERS) + source.readline():
             padded = "  " in block or "\n " in block or block.startswith(" ")
             file.write(_PADDING.sub("", block) if padded else block)
     return target
-
-
-def _blocks(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", newline="\n") as file:
-        while block := file.read(_BLOCK_CHARACTERS):
-            yield block + file.readline()

@@ -14,9 +14,11 @@ from ..sources import Source, find_sources
 from ..workspace import Workspace
 from .delimited import open_delimited
 from .parquet_json import open_json, open_parquet
+from .partitions import with_partitions
 from .spreadsheet import open_spreadsheet
 from .table import Table
 
+_PARQUET_SIGNATURE = b"PAR1"
 _WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _JSON_START = re.compile(r'\s*(?P<array>\[\s*)?\{\s*["}]')
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -27,7 +29,8 @@ def open_tables(space: Workspace, given: Sequence[str], kind: FileKind) -> Itera
     for source in find_sources(space, given, kind.recbole_suffix):
         with wrap_errors(source.name):
             table = _open(space, source, kind)
-        yield table
+        is_parquet = source.signature() == _PARQUET_SIGNATURE
+        yield with_partitions(table) if kind.is_log or is_parquet else table
 
 
 @contextmanager
@@ -45,8 +48,8 @@ def wrap_errors(name: str) -> Generator[None]:
 
 def _open(space: Workspace, source: Source, kind: FileKind) -> Table:
     signature = source.signature()
-    if signature == b"PAR1":
-        return open_parquet(space, source.name, source.path, kind)
+    if signature == _PARQUET_SIGNATURE:
+        return open_parquet(space, source.name, source.path)
     if signature in _WORKBOOK_SIGNATURES:
         return open_spreadsheet(space, source, kind)
     # Text is copied as UTF-8, because DuckDB takes few encodings and only one kind of line end.
@@ -59,7 +62,7 @@ def _open(space: Workspace, source: Source, kind: FileKind) -> Table:
         copy.write(start)
         shutil.copyfileobj(text, copy)
     if json := _JSON_START.match(start):
-        return open_json(space, source.name, path, kind, is_array=bool(json["array"]))
+        return open_json(space, source.name, path, is_array=bool(json["array"]))
     if start.strip() and _JSON_NAME.search(source.name):
         raise InputError(
             f"{source.name} starts with {quoted(start.split()[0])}, not with a JSON object; "

@@ -6,9 +6,8 @@ from itertools import islice
 from pathlib import Path
 
 from ....common.errors import InputError
-from ..file_kinds import FileKind
 from ..workspace import Workspace, literal
-from .table import SAMPLE_ROWS, Field, Storage, Table
+from .table import Field, Storage, Table, sample_rows
 
 
 @dataclass
@@ -24,14 +23,14 @@ class StructuredTable(Table):
             return f"line {next(islice(filled, row, None))}"
 
 
-def open_parquet(space: Workspace, name: str, path: Path, kind: FileKind) -> Table:
-    reader = f"read_parquet({literal(glob.escape(str(path)))}, hive_types_autocast = false)"
+def open_parquet(space: Workspace, name: str, path: Path) -> Table:
+    reader = f"read_parquet({literal(glob.escape(str(path)))}, hive_partitioning = false)"
     described = space.run(f"DESCRIBE FROM {reader}")
     fields = [Field(at, column[0], _storage(column[1])) for at, column in enumerate(described)]
-    return _table(space, name, fields, reader, kind, lines=None)
+    return _table(space, name, fields, reader, lines=None)
 
 
-def open_json(space: Workspace, name: str, path: Path, kind: FileKind, *, is_array: bool) -> Table:
+def open_json(space: Workspace, name: str, path: Path, *, is_array: bool) -> Table:
     """Every value is read as text, so that no id is taken for a number or a date."""
     shape = "array" if is_array else "newline_delimited"
     file = f"{literal(str(path))}, format = '{shape}', hive_partitioning = false"
@@ -42,41 +41,19 @@ def open_json(space: Workspace, name: str, path: Path, kind: FileKind, *, is_arr
     columns = ", ".join(f"{literal(key)}: 'VARCHAR'" for key in keys)
     reader = f"read_json({file}, records = true, columns = {{{columns}}})"
     fields = [Field(at, key) for at, key in enumerate(keys)]
-    return _table(space, name, fields, reader, kind, lines=None if is_array else path)
+    return _table(space, name, fields, reader, lines=None if is_array else path)
 
 
 def _table(
-    space: Workspace,
-    name: str,
-    fields: list[Field],
-    reader: str,
-    kind: FileKind,
-    lines: Path | None,
+    space: Workspace, name: str, fields: list[Field], reader: str, lines: Path | None
 ) -> Table:
     stored = f"{reader} AS stored({', '.join(field.cell for field in fields)})"
     cells = [
         f"{field.cell}::VARCHAR AS {field.cell}" if field.storage == "text" else field.cell
         for field in fields
     ]
-    for choice in [*kind.chosen.values(), *kind.context]:
-        inner = _inner_value(fields, choice)
-        if inner and space.run(f"SELECT 1 FROM {stored} WHERE {inner} IS NOT NULL LIMIT 1"):
-            fields = [*fields, Field(len(fields), choice)]
-            cells.append(f"{inner} AS {fields[-1].cell}")
     scan = f"(SELECT {', '.join(cells)} FROM {stored})"
-    texts = ", ".join(f"coalesce({field.text}, '')" for field in fields)
-    sample = [list(row) for row in space.run(f"SELECT {texts} FROM {scan} LIMIT {SAMPLE_ROWS}")]
-    return StructuredTable(name, fields, scan, sample, lines)
-
-
-def _inner_value(fields: list[Field], path: str) -> str | None:
-    """SQL for a field within an object, if `path` is one such as `properties.product_id`."""
-    by_name = {field.name: field for field in fields}
-    outer, *keys = path.split(".")
-    if path in by_name or outer not in by_name:
-        return None
-    pointer = literal("".join(f"/{key}" for key in keys))
-    return f"json_extract_string(TRY_CAST({by_name[outer].cell} AS JSON), {pointer})"
+    return StructuredTable(name, fields, scan, sample_rows(space, fields, scan), lines)
 
 
 def _storage(sql_type: str) -> Storage:

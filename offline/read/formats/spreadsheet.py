@@ -25,7 +25,7 @@ def open_spreadsheet(space: Workspace, source: Source, kind: FileKind) -> Table:
     except CalamineError as error:
         raise InputError(
             f"{source.name} is not a workbook that can be opened ({first_line(error)}); "
-            "unpack it if it is an archive, or save it again without a password"
+            "save it again without a password"
         ) from error
     sheet = sheets[_choose_sheet(source, sheets, kind)]
     path = space.scratch_path()

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
-from ..file_kinds import plain_name
+from ..file_kinds import name_key, plain_name
 from ..messages import quoted
+from ..workspace import Workspace
 
 SAMPLE_ROWS = 200
 # MySQL, PostgreSQL and Hive write this for a missing value. Unlike "NULL", it is never an id.
@@ -22,10 +23,16 @@ class Field:
     header: str | None
     """None in a file without a header."""
     storage: Storage = "text"
+    in_path: bool = False
+    """It comes from a folder such as `date=2026-03-01`, and not from the file."""
 
     @property
     def name(self) -> str:
         return plain_name(self.header or "")
+
+    @property
+    def key(self) -> str:
+        return name_key(self.name)
 
     def __str__(self) -> str:
         return f"column {quoted(self.name) if self.name else self.position + 1}"
@@ -92,3 +99,8 @@ class Table(ABC):
 
     def check_scan(self) -> None:  # noqa: B027 (most formats fail in the scan itself)
         """Refuses the file if the last scan skipped a malformed row."""
+
+
+def sample_rows(space: Workspace, fields: list[Field], scan: str) -> list[list[str]]:
+    texts = ", ".join(f"coalesce({field.text}, '')" for field in fields)
+    return [list(row) for row in space.run(f"SELECT {texts} FROM {scan} LIMIT {SAMPLE_ROWS}")]

@@ -1,10 +1,13 @@
 """Loads what `kni events export` wrote: events, catalogue changes and erasures."""
 
+from collections import Counter
+
 from ....common.errors import InputError
 from ....common.event_types import Meaning, meaning_of
 from ..columns.context import context_values, find_context
 from ..columns.context_hints import suggest_context
 from ..columns.event_types import EventType, note_event_types
+from ..columns.ids import plain_id
 from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
 from ..messages import counted
@@ -35,6 +38,7 @@ def load_export(space: Workspace, table: Table, file: int) -> None:
     """Appends the file's lines to the table `exported`. `file` is its number among the inputs."""
     fields = {field.name: field for field in table.fields}
     values = {name: _value(fields.get(name), sql_type) for name, sql_type in _FIELDS.items()}
+    values["user"] = plain_id(values["user"])
     _check_version(table, fields)
     with wrap_errors(table.name):
         context = find_context(space, table, object_only=True)
@@ -46,8 +50,13 @@ def load_export(space: Workspace, table: Table, file: int) -> None:
         space.run(f"SELECT type, count(*) FROM exported WHERE {loaded.condition} GROUP BY 1")
     )
     nouns = {"event": "event", "item": "catalogue change", "erasure": "erasure"}
-    counts = ", ".join(counted(lines.get(name, 0), noun) for name, noun in nouns.items())
-    space.notes.append(f"{table.name}: an export of {counts}")
+
+    def describe(counts: Counter[str]) -> str:
+        return (
+            f"an export of {', '.join(counted(counts[name], noun) for name, noun in nouns.items())}"
+        )
+
+    space.notes.add_counts(table.name, "exports", lines, describe)
 
 
 def drop_repeats(space: Workspace) -> int:

@@ -26,6 +26,7 @@ _DETAILS = {
         f"if({_IS_RETURN}, -abs(coalesce(nullif(quantity, 0), 'inf'::DOUBLE)), quantity)",
     ),
     "basket": ("VARCHAR", "basket"),
+    "fallback": ("VARCHAR", "fallback"),
 }
 
 

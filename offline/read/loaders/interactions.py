@@ -1,5 +1,6 @@
 """Joins logs and exports into one table of interactions, without the rows that were erased."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from time import time as unix_time
@@ -10,20 +11,24 @@ from numpy.typing import NDArray
 
 from ....common.errors import InputError
 from ....common.event_types import type_key
+from ....common.ids import plain_id
 from ....store.formats import name_hash
+from ..columns import ids
 from ..columns.context import context_columns
 from ..columns.context_hints import note_context_hints
 from ..columns.features import fetch_feature
 from ..file_kinds import INTERACTIONS
 from ..formats.detect import open_tables
 from ..messages import counted, listed, quoted
-from ..parsed import Column, Feature, Interactions, numbered
+from ..parsed import Column, Feature, Interactions
 from ..workspace import Workspace
 from . import export_file
 from .feedback import create_interactions
+from .guests import complete_baskets, name_guests, resolve_placeholders
+from .item_ids import check_item_ids
 from .log_file import load_log
 from .rating_scale import find_positive_rating
-from .rules import KEPT, Loaded, create_table
+from .rules import KEPT, Loaded, create_table, describe_rows
 
 # The optional columns of the table `interactions`, each with SQL that fills its gaps.
 _DETAILS = {
@@ -55,7 +60,7 @@ def load_interactions(
     latest = "SELECT user, max(received) FROM exported WHERE type = 'erasure' GROUP BY user"
     erasures: dict[str, float] = dict(space.run(latest))
     for user, time in erased_at.items():
-        erasures[user] = max(time, erasures.get(user, time))
+        erasures[plain_id(user)] = max(time, erasures.get(plain_id(user), time))
     space.run(
         "CREATE TABLE erasures AS SELECT unnest(?::VARCHAR[]) AS who, unnest(?::DOUBLE[]) AS until",
         list(erasures),
@@ -64,7 +69,7 @@ def load_interactions(
     # Erasure comes first, since an erased event's id may be used again afterwards.
     erased = _erase(space, "exported", f"type = 'event' AND received <= until AND {KEPT}")
     if repeats := export_file.drop_repeats(space):
-        space.notes.append(f"Skipped {counted(repeats, 'event')} that the exports repeat")
+        space.notes.add(f"Skipped {counted(repeats, 'event')} that the exports repeat")
 
     create_interactions(space)
     logs: dict[str, Loaded] = {}
@@ -72,19 +77,45 @@ def load_interactions(
         if export_file.is_export(table):
             export_file.append_events(space, file, table.name)
         else:
-            logs[table.name] = log = load_log(space, table, kind)
-            # A log's clock cannot be trusted, so all of an erased user's rows go. What they did
-            # afterwards comes from the exports, which the store itself puts in order.
-            erased += _erase(space, "interactions", log.condition) if erasures else 0
+            logs[table.name] = load_log(space, table, kind)
+    _note_totals(space, logs)
+    resolve_placeholders(space)
+    for log in logs.values() if "basket" in space.columns_of("interactions") else ():
+        complete_baskets(space, log)
+    # A log's clock cannot be trusted, so all of an erased user's rows go. What they did afterwards
+    # comes from the exports, which the store itself puts in order.
+    erased += _erase(space, "interactions", f"exported IS NULL AND {KEPT}") if erasures else 0
     if erased:
-        space.notes.append(f"Skipped {counted(erased, 'row')} of erased users")
+        space.notes.add(f"Skipped {counted(erased, 'row')} of erased users")
 
     if not space.scalar(f"SELECT count(*) FROM interactions WHERE {KEPT}"):
         raise _nothing_left(logs, erased)
+    name_guests(space)
     context = _fetch_context(space, any(table.expects_decimal_commas for table in tables))
     rows = _fetch(space, find_positive_rating(space, logs), erasures)
+    check_item_ids(space, logs, rows.item.values)
+    space.run(
+        "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
+    )
     note_context_hints(space)
-    return replace(rows, context=context)
+    return replace(rows, user=_plain_users(space, rows.user), context=context)
+
+
+def _plain_users(space: Workspace, users: Column) -> Column:
+    """17850.0 is the user 17850. Renaming the distinct ids is cheaper than testing each row."""
+    renamed = f"UPDATE user_codes SET text = {ids.plain_id('text')} WHERE suffix(text, '.0')"
+    return users.renamed(plain_id) if space.scalar(renamed) else users
+
+
+def _note_totals(space: Workspace, logs: Mapping[str, Loaded]) -> None:
+    totals = Counter[str]()
+    for log in logs.values():
+        totals.update(log.counts)
+    if len(logs) > 1 and totals.total():
+        kept = sum(log.kept for log in logs.values()) / totals.total()
+        space.notes.add(
+            f"In all {len(logs):,} logs: {describe_rows(totals)}; {1 - kept:.1%} skipped"
+        )
 
 
 def _fetch_context(space: Workspace, commas_expected: bool) -> dict[str, Feature]:
@@ -117,12 +148,12 @@ def _nothing_left(logs: Mapping[str, Loaded], erased: int) -> InputError:
 def _erase(space: Workspace, table: str, among: str) -> int:
     return space.scalar(f"""
         UPDATE {table} SET dropped = 1 FROM erasures
-        WHERE user = who AND {among.replace("rowid", f"{table}.rowid")}
+        WHERE {ids.plain_id("user")} = who AND {among}
     """)
 
 
 def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]) -> Interactions:
-    stored = {name for name, *_ in space.run("DESCRIBE interactions")}
+    stored = space.columns_of("interactions")
     details = {name: sql for name, sql in _DETAILS.items() if name in stored}
     query = f"""
         SELECT user, item, rowid AS position, rating IS NOT NULL AS rated,
@@ -141,15 +172,14 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
     texts = ["user", "item", *(name for name in details if name != "quantity")]
     numbers = ["positive", "rated", "time", "exported", *details.keys() & {"quantity"}]
     columns, (position, *arrays) = space.fetch(query, texts, ["position", *numbers])
-    space.run(
-        "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
-    )
-    order = np.argsort(position, kind="stable")  # This restores the order of the files.
+    # The joins often keep the order of the files. Where they do not, this restores it.
+    in_order = (position[1:] > position[:-1]).all()
+    order = slice(None) if in_order else np.argsort(position, kind="stable")
     text = {name: Column(c.values, c.codes[order]) for name, c in zip(texts, columns, strict=True)}
     number = {name: array[order] for name, array in zip(numbers, arrays, strict=True)}
 
     def constant(value: np.generic) -> NDArray[Any]:
-        return np.broadcast_to(value, len(order))
+        return np.broadcast_to(value, len(position))
 
     types = _one_spelling(text["event"]) if "event" in text else Column([""], constant(np.int32(0)))
     return Interactions(
@@ -174,9 +204,7 @@ def _one_spelling(types: Column) -> Column:
     commonest: dict[str, str] = {}
     for code in np.argsort(-np.bincount(types.codes), kind="stable").tolist():
         commonest.setdefault(type_key(types.values[code]), types.values[code])
-    numbers = numbered(sorted(commonest.values()))
-    codes = types.among({name: numbers[commonest[type_key(name)]] for name in types.values})
-    return Column(list(numbers), codes)
+    return types.renamed(lambda name: commonest[type_key(name)])
 
 
 def _hashes(baskets: Column) -> NDArray[np.uint32]:

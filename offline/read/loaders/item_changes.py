@@ -54,7 +54,7 @@ def select_changes(space: Workspace, *, has_file: bool) -> None:
 
 
 def apply_changes(space: Workspace) -> frozenset[str]:
-    """Applies what `select_changes` chose. Returns the hidden items, which no file overrides."""
+    """Applies what `select_changes` chose. Returns what a change, or else the file, hides."""
     space.run("""
         INSERT INTO titles (item) SELECT item FROM new_items ANTI JOIN titles USING (item);
 
@@ -68,5 +68,12 @@ def apply_changes(space: Workspace) -> frozenset[str]:
             f"UPDATE titles SET {text} = n.{text} FROM new_{text}s n WHERE titles.item = n.item"
         )
     # arg_max ignores the changes in which `hidden` is NULL.
-    hidden = space.run("SELECT item FROM all_changes GROUP BY item HAVING arg_max(hidden, seq)")
+    hidden = space.run("""
+        SELECT item FROM (SELECT DISTINCT item, true AS in_file FROM unlisted) FULL JOIN (
+            SELECT item, arg_max(hidden, seq) AS changed,
+                arg_max(coalesce(reset, false), seq) FILTER (hidden IS NOT NULL) AS undone
+            FROM all_changes GROUP BY item
+        ) USING (item)
+        WHERE changed OR (in_file AND coalesce(undone, true))
+    """)
     return frozenset(item for (item,) in hidden)

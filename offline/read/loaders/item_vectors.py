@@ -14,8 +14,20 @@ from .rules import KEPT
 _BATCH_ROWS = 8192
 
 
-def read_vectors(space: Workspace, table: Table, field: Field, width: int) -> ItemVectors:
-    """One column of the file whose rows are in the table `items`. An item may recur."""
+def add_vectors(
+    space: Workspace, table: Table, field: Field, width: int, columns: dict[str, ItemVectors]
+) -> None:
+    """Adds one column of the file whose rows are in the table `items`."""
+    name = field.name or f"column_{field.position + 1}"
+    if name in columns and columns[name].width != width:
+        raise InputError(
+            f"{table.name}, {field}: the vectors have {width} numbers, and those of an earlier "
+            f"file have {columns[name].width}; make them all with one model"
+        )
+    columns[name] = merged(columns.get(name), _read(space, table, field, width))
+
+
+def _read(space: Workspace, table: Table, field: Field, width: int) -> ItemVectors:
     items = [item for (item,) in space.run(f"SELECT if({KEPT}, item, NULL) FROM items")]
     kept = np.array([item is not None for item in items])
     values = np.empty((len(items), width), np.float32)

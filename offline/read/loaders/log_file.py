@@ -2,71 +2,84 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from ....common.errors import InputError
 from ....common.event_types import Meaning
 from ..columns.baskets import basket_id, find_basket
 from ..columns.context import context_values, find_context
 from ..columns.context_hints import suggest_context
 from ..columns.event_types import are_events, find_event_types, note_event_types
+from ..columns.ids import guest_ids, is_among, missing_items, other_user_columns, unless_among
+from ..columns.log_columns import FEEDBACK, find_log_columns
+from ..columns.nested_columns import flattened
 from ..columns.quantities import quantities
-from ..columns.roles import Columns, describe_columns, find_columns, holds_json
-from ..columns.times import EARLIEST, LATEST, TIME_LIKE, unix_seconds
-from ..file_kinds import IGNORED, FileKind, name_key
+from ..columns.roles import Columns, describe_columns, holds_json
+from ..columns.times import EARLIEST, LATEST, seconds_of_day, unix_seconds
+from ..file_kinds import IGNORED, FileKind
 from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
-from ..messages import counted, listed
+from ..messages import listed
 from ..workspace import Workspace
 from .feedback import CODES, IS_SKIPPED, meaning_code, stored_columns
-from .rules import Loaded, Refuse, Rule, Skip, load, non_data_rules, required
+from .rules import TOTALS, Loaded, Refuse, Rule, Skip, load, non_data_rules, note_rows
 
-MAX_UNNAMED_RATING = 10
-_FEEDBACK = {"label", "rating", "event"}
 _LABEL_LIKE = re.compile(r"[01](\.0+)?|-1|true|false|yes|no|[tfyn]", re.IGNORECASE)
-# A column with such a name may hold a product's type, so its values decide whether it is events.
-_VAGUE_EVENT_NAMES = frozenset({"type", "kind", "activity", "activitytype", "feedback", "verb"})
+_SAMPLE_ROWS = 50_000
 
 
 def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
     """Appends the file to the table `interactions`."""
     with wrap_errors(table.name):
+        table = flattened(space, table, kind, space.options.context)
         context = find_context(space, table)
         reserved = context.columns.values()
-        columns = find_columns(table, kind, reserved)
         rest = replace(table, fields=[field for field in table.fields if field not in reserved])
-        if not table.has_header:
-            columns |= _columns_by_position(space, rest, kind, columns)
-        elif not _FEEDBACK & columns.keys() and "event" not in kind.chosen:
-            columns |= _events_by_value(rest, columns)
+        columns = find_log_columns(space, table, kind, reserved)
+        free = [field for field in rest.fields if field not in columns.values()]
+        others = other_user_columns(table, columns["user"], free)
+        users = _user_values(space, columns["user"], others)
         if "basket" not in kind.chosen:
-            columns |= find_basket(space, rest, columns)
-        values = _values(space, table, columns) | context_values(space, context)
-        types = find_event_types(space, table, columns) if "event" in columns else []
+            columns |= find_basket(space, rest, columns, users["user"])
+        values = _values(space, table, columns) | users | context_values(space, context)
+        no_item = missing_items(table.sample_of(columns["item"]))
+        item = unless_among(values["item"], no_item)
+        types = find_event_types(space, table, columns, item) if "event" in columns else []
     meanings: dict[str, Meaning] = {event.name: event.meaning for event in types}
     values["meaning"] = meaning_code(values["event"], meanings)
     ids = values["user"], values["item"]
+    rest = replace(rest, fields=[field for field in rest.fields if field not in others])
     with wrap_errors(table.name):
         # Only a log with rows that were not clicked can show what a column does to the click rate.
         if "label" in columns or "negative" in meanings.values():
             negative = f"coalesce({values['label']} < 1, {values['meaning']} = {CODES['negative']})"
             suggest_context(space, table.scan, ids, _unused_columns(rest, columns), negative)
         suggest_context(space, table.scan, ids, context.others)
-    stored = stored_columns(space, columns, meanings.values())
-    loaded = load(space, table, "interactions", values, _rules(columns), stored)
-    space.notes.append(f"{table.name}: {loaded}; {describe_columns(rest, columns)}")
+    stored = stored_columns(space, [*columns, *users], meanings.values())
+    loaded = load(space, table, "interactions", values, _rules(columns, no_item), stored)
+    note_rows(space, table, loaded, describe_columns(rest, columns, others))
     note_event_types(space, table.name, types)
-    if _FEEDBACK & columns.keys() == {"rating"}:
+    if FEEDBACK & columns.keys() == {"rating"}:
         query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
         if unrated := space.scalar(f"{query} AND label"):
-            rows = counted(unrated, "row")
-            space.notes.append(f"{table.name}: {rows} with no rating, read as clicks")
-    if not _FEEDBACK & columns.keys():
+            space.notes.add_count(table.name, unrated, "row", "with no rating, read as clicks")
+    if not FEEDBACK & columns.keys():
         # Types of event that are read as context no longer say which rows are positive.
         events = [field for field in reserved if are_events(table.sample_of(field))]
         _warn_of_unused_feedback(space, replace(rest, fields=rest.fields + events), kind, columns)
     return loaded
+
+
+def _user_values(space: Workspace, user: Field, others: list[Field]) -> dict[str, str]:
+    """SQL for the user, and for the id to fall back on if the user proves to be a placeholder."""
+    if not others:
+        return {"user": user.text}
+    guests = guest_ids(space.options)
+    fallback = f"coalesce({', '.join(unless_among(field.text, guests) for field in others)})"
+    return {
+        "user": f"coalesce({user.text}, {fallback})",
+        "fallback": f"if({is_among(user.text, guests)}, {fallback}, NULL)",
+    }
 
 
 def _unused_columns(table: Table, columns: Columns) -> dict[str, str]:
@@ -78,17 +91,6 @@ def _unused_columns(table: Table, columns: Columns) -> dict[str, str]:
     }
 
 
-def _events_by_value(table: Table, known: Columns) -> Columns:
-    found = [
-        field
-        for field in table.fields
-        if field not in known.values()
-        and name_key(field.name) in _VAGUE_EVENT_NAMES
-        and are_events(table.sample_of(field))
-    ]
-    return {"event": found[0]} if len(found) == 1 else {}
-
-
 def _warn_of_unused_feedback(
     space: Workspace, table: Table, kind: FileKind, columns: Columns
 ) -> None:
@@ -96,62 +98,30 @@ def _warn_of_unused_feedback(
         cells = set(table.sample_of(field))
         if field in columns.values() or not cells:
             continue
-        role = "label" if all(map(_LABEL_LIKE.fullmatch, cells)) else "event"
-        if role not in kind.chosen and (role == "label" or are_events(cells)):
-            space.warnings.append(
-                f"{table.name}: rows count as clicks whatever is in {field}, which holds "
-                f"{listed(sorted(cells), 4)}; if it says which are positive, add "
+        if all(map(_LABEL_LIKE.fullmatch, cells)):
+            role, values = "label", _labels_in(space, table, field)
+        else:
+            role, values = "event", sorted(cells) if are_events(cells) else []
+        if values and role not in kind.chosen:
+            text = (
+                f"rows count as clicks whatever is in {field}, which holds {listed(values, 4)}; "
+                "if it says which are positive, add "
                 f"--{role}-column {shlex.quote(field.name or str(field.position + 1))}"
             )
+            space.warnings.add(text, table.name, key=(role, field))
 
 
-def _columns_by_position(space: Workspace, table: Table, kind: FileKind, known: Columns) -> Columns:
-    """Assigns roles without a header: a label or a rating, and a time, follow user and item."""
-    if len(table.fields) > 4:
-        if {"user", "item"} <= kind.chosen.keys():
-            return {}
-        raise InputError(
-            f"{table.name} has {len(table.fields)} columns and no header; "
-            "say which is which by number, as in --user-column 1 --item-column 2 --time-column 5"
-        )
-    found: Columns = {}
-    for field in table.fields:
-        if field in known.values():
-            continue
-        sample = table.sample_of(field)
-        settled = {*found, *kind.chosen}
-        if 2 * sum(bool(TIME_LIKE.fullmatch(cell)) for cell in sample) > len(sample):
-            role = "time"
-        elif not settled & {"label", "rating", "event", "quantity"}:
-            role = _feedback_role(space, table, field)
-        elif "time" not in settled and IGNORED not in kind.chosen.values():
-            role = "time"
-        else:
-            continue
-        if role not in settled:
-            found[role] = field
-    return found
-
-
-def _feedback_role(space: Workspace, table: Table, field: Field) -> str:
-    [(highest, only_labels)] = space.run(f"""
-        SELECT max(number), bool_and(number IN (-1, 0, 1))
-        FROM (SELECT {field.number} AS number FROM {table.scan}) WHERE isfinite(number)
-    """)
-    if highest is None or highest > MAX_UNNAMED_RATING:
-        at = field.position + 1
-        raise InputError(
-            f"{table.name} has no header, and {field} holds neither labels nor ratings up to "
-            f"{MAX_UNNAMED_RATING}; say what it is with --quantity-column {at}, "
-            f"--rating-column {at} or --event-column {at}, or add --rating-column none"
-        )
-    return "label" if only_labels else "rating"
+def _labels_in(space: Workspace, table: Table, field: Field) -> list[str]:
+    """A column's values, if they differ and may all be labels. Clicks can be rare."""
+    first = f"(SELECT {field.text} AS text FROM {table.scan} LIMIT {_SAMPLE_ROWS})"
+    found = space.run(f"SELECT DISTINCT text FROM {first} WHERE text NOTNULL ORDER BY 1 LIMIT 20")
+    values = [text for (text,) in found]
+    return values if len(values) > 1 and all(map(_LABEL_LIKE.fullmatch, values)) else []
 
 
 def _values(space: Workspace, table: Table, columns: Columns) -> dict[str, str]:
     """SQL for the value of each role, which is NULL where the file has no such column."""
     parsers: dict[str, Callable[[Field], str]] = {
-        "user": lambda field: field.text,
         "item": lambda field: field.text,
         "label": lambda field: (
             f"coalesce(TRY_CAST({field.text} AS BOOLEAN)::DOUBLE, {field.number})"
@@ -163,11 +133,13 @@ def _values(space: Workspace, table: Table, columns: Columns) -> dict[str, str]:
         "basket": basket_id,
     }
     found = {role: parse(columns[role]) for role, parse in parsers.items() if role in columns}
+    if "time of day" in columns:
+        found["time"] = f"({found['time']} + {seconds_of_day(columns['time of day'])})"
     return dict.fromkeys(parsers, "NULL::DOUBLE") | found
 
 
-def _rules(columns: Columns) -> list[Rule]:
-    refusals = [required(columns, "item")]
+def _rules(columns: Columns, no_item: Collection[str]) -> list[Rule]:
+    refusals: list[Refuse] = []
     checks = {
         "label": ("label NOT IN (-1, 0, 1)", "is not a label (0 or 1)"),
         "rating": ("NOT isfinite(rating)", "is not a rating"),
@@ -180,17 +152,19 @@ def _rules(columns: Columns) -> list[Rule]:
     for role, (condition, problem) in checks.items():
         if role in columns:
             refusals.append(Refuse(condition, columns[role], f"{problem}; {_fix(role)}"))
-    # Books of orders hold discounts and corrections, which name no item.
-    invalid = " OR ".join(rule.condition for rule in refusals)
+    invalid = " OR ".join(rule.condition for rule in refusals) or "false"
     # A row with no rating is a click, as in the service, but an empty label or event is an error.
     if role := next((role for role in ("label", "event") if role in columns), None):
         missing = "coalesce(label, rating, meaning) IS NULL AND coalesce(quantity, 0) >= 0"
         refusals.append(Refuse(missing, columns[role], f"is no {role}; {_fix(role)}"))
+    faulty = " OR ".join(rule.condition for rule in refusals) or "false"
     return [
         *non_data_rules(columns, ["user", "item"], ["label", "rating", "time"]),
-        Skip("user IS NULL", "with no user"),
+        Skip(f"item IS NULL OR {is_among('item', no_item)}", "with no item"),
+        Skip(f"user IS NULL AND lower(item) IN {TOTALS}", "of totals"),
         Skip(IS_SKIPPED, "of a skipped event type"),
-        Skip(f"quantity < 0 AND ({invalid})", "with a negative quantity and a missing or bad cell"),
+        Skip(f"quantity < 0 AND ({invalid})", "with a negative quantity and a bad cell"),
+        Skip(f"user IS NULL AND ({faulty})", "with no user and a bad cell"),
         *refusals,
     ]
 

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from ..attributes import CODE_NAME, NEAR_UNIQUE_SHARE
-from ..file_kinds import name_key
+from ..attributes import NEAR_UNIQUE_SHARE
+from ..file_kinds import CODE_NAME, name_key
 from ..parsed import Column, Feature, present
 from .private_columns import CONTACT, EMAIL, MIN_EMAIL_SHARE, PERSON, PERSON_NAME
 

@@ -65,6 +65,10 @@ def private_columns(
     return {field: private[field] for field in sorted(private, key=lambda field: field.position)}
 
 
+def is_private_name(name: str) -> bool:
+    return any(names.fullmatch(name_key(name)) for names in (_PRIVATE_NAME, _DETAIL_NAME))
+
+
 def _by_name(space: Workspace, field: Field) -> str | None:
     key, chosen = name_key(field.name), INTERACTIONS.with_choices(space.options).chosen
     if key and (_PRIVATE_NAME.fullmatch(key) or key == name_key(chosen.get("user", ""))):

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....common.errors import InputError
+from ..columns.ids import plain_id
+from ..columns.nested_columns import flattened
 from ..columns.roles import Columns, describe_columns, find_columns
 from ..file_kinds import FileKind
 from ..formats.detect import open_tables, wrap_errors
@@ -12,6 +14,7 @@ from ..formats.table import Field, Table
 from ..messages import counted, listed, quoted
 from ..workspace import Workspace, literal
 
+_USED = "used"
 KEPT = "dropped = 0"
 """SQL for the rows to use. `dropped` is otherwise the number of the rule that dropped the row."""
 TOTALS = "('total', 'totals', 'grand total')"
@@ -53,9 +56,25 @@ class Loaded:
     def condition(self) -> str:
         return f"rowid >= {self.rowids.start} AND rowid < {self.rowids.stop} AND {KEPT}"
 
+    @property
+    def counts(self) -> dict[str, int]:
+        return {_USED: self.kept, **self.skipped}
+
     def __str__(self) -> str:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
-        return counted(self.kept, "row") + (f" (skipped: {reasons})" if reasons else "")
+        return describe_rows(self.counts)
+
+
+def describe_rows(counts: Mapping[str, int]) -> str:
+    """Words `Loaded.counts`, or their sums."""
+    reasons = ", ".join(f"{n:,} {reason}" for reason, n in counts.items() if reason != _USED)
+    return counted(counts[_USED], "row") + (f" (skipped: {reasons})" if reasons else "")
+
+
+def note_rows(space: Workspace, table: Table, loaded: Loaded, columns: str) -> None:
+    """Files with the same columns share a line."""
+    space.notes.add_counts(
+        table.name, columns, loaded.counts, lambda counts: f"{describe_rows(counts)}; {columns}"
+    )
 
 
 def create_table(space: Workspace, name: str, types: Mapping[str, str]) -> None:
@@ -94,12 +113,13 @@ def load(
     for at, rows, first in caught:
         rule = rules[int(at) - 1]
         if isinstance(rule, Refuse):
-            raise bad_cell(space, table, first, rule.field, rule.problem)
+            raise bad_cell(space, table, rule.field, first, rule.problem)
         skipped[rule.reason] = rows
     if not table.has_header and may_be_header(table.sample):
-        space.warnings.append(
-            f"{table.name}: the first row ({listed(table.sample[0], 4)}) is read as data; "
-            "if it is a header, remove it or give the columns their usual names"
+        space.warnings.add(
+            f"the first row ({listed(table.sample[0], 4)}) is read as data; "
+            "if it is a header, remove it or give the columns their usual names",
+            table.name,
         )
     return Loaded(range(start, start + count), skipped)
 
@@ -115,7 +135,19 @@ def load_text(
     return loaded
 
 
-def bad_cell(space: Workspace, table: Table, row: int, field: Field, problem: str) -> InputError:
+def load_cells(space: Workspace, table: Table, target: str, fields: Sequence[Field]) -> Loaded:
+    """Replaces the table `target` with the text of these columns, under their names in the scan."""
+    values = {field.cell: field.text for field in fields}
+    header = (f"{f.cell} = {literal(f.header)}" for f in fields if f.header and not f.in_path)
+    rules = [
+        Skip(f"coalesce({', '.join(values)}) IS NULL", "empty"),
+        Skip(" AND ".join(header) or "false", "repeating the header"),
+    ]
+    space.run(f"DROP TABLE IF EXISTS {target}")
+    return load_text(space, table, target, values, rules)
+
+
+def bad_cell(space: Workspace, table: Table, field: Field, row: int, problem: str) -> InputError:
     text = space.scalar(f"SELECT {field.text} FROM {table.scan} LIMIT 1 OFFSET {row}")
     value = "an empty cell" if text is None else quoted(text)
     return InputError(f"{table.name}, {table.locate(row)}, {field}: {value} {problem}")
@@ -136,7 +168,8 @@ def load_ids(space: Workspace, place: str, kind: FileKind, target: str) -> list[
     """Loads the files at `place`, whose columns are all ids, as in a graph. Returns their names."""
     names: list[str] = []
     kind = kind.with_choices(space.options)
-    for table in open_tables(space, [place], kind):
+    for opened in open_tables(space, [place], kind):
+        table = flattened(space, opened, kind)
         columns = find_columns(table, kind)
         if not table.has_header and len(table.fields) > len(columns) + 1:
             raise InputError(
@@ -147,8 +180,12 @@ def load_ids(space: Workspace, place: str, kind: FileKind, target: str) -> list[
         if "user" in columns:
             rules.append(Skip("user IS NULL", "with no user"))
         rules += [required(columns, role) for role in columns]
-        values = {role: field.text for role, field in columns.items()}
+        plain = {"user", "friend", *(["item", "head", "tail"] if space.float_items else [])}
+        values = {
+            role: plain_id(field.text) if role in plain else field.text
+            for role, field in columns.items()
+        }
         loaded = load_text(space, table, target, values, rules)
-        space.notes.append(f"{table.name}: {loaded}; {describe_columns(table, columns)}")
+        note_rows(space, table, loaded, describe_columns(table, columns))
         names.append(table.name)
     return names

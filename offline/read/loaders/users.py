@@ -2,18 +2,18 @@
 
 from ....common.errors import InputError
 from ..columns.features import fetch_feature
-from ..columns.roles import holds_json, named_field
+from ..columns.ids import plain_id
+from ..columns.nested_columns import flattened
+from ..columns.roles import holds_json, usual_fields
 from ..file_kinds import USERS, FileKind, name_key
 from ..formats.detect import open_tables
-from ..formats.table import Field, Table
-from ..messages import counted, listed, quoted
+from ..formats.table import Table
+from ..messages import listed, quoted
 from ..parsed import Feature, UserTable
-from ..workspace import Workspace, literal
+from ..workspace import Workspace
+from .keys import find_key
 from .personal_columns import is_personal_name, reason_to_drop
-from .rules import KEPT, TOTALS, Skip, load_text
-
-# A column without an id's name must have at least this share of distinct values to be the ids.
-_MIN_DISTINCT_SHARE = 0.5
+from .rules import KEPT, TOTALS, Loaded, load_cells, note_rows
 
 _Attributes = dict[str, tuple[str, str]]
 """Each attribute's name and its column in the table `users`, by `name_key`."""
@@ -27,7 +27,7 @@ def load_users(space: Workspace, place: str, log_users: list[str]) -> UserTable:
     attributes: _Attributes = {}
     dropped: dict[str, str] = {}
     for table in tables:
-        dropped |= _load_file(space, table, kind, attributes)
+        dropped |= _load_file(space, flattened(space, table, kind), kind, attributes)
     if not space.scalar("SELECT count(*) FROM users JOIN user_codes ON id = text"):
         here = listed(user for (user,) in space.run("SELECT id FROM users LIMIT 3"))
         raise InputError(
@@ -49,7 +49,7 @@ def load_users(space: Workspace, place: str, log_users: list[str]) -> UserTable:
             kept[name] = feature
     if dropped:
         reasons = "; ".join(f"{quoted(name)}, which {why}" for name, why in dropped.items())
-        space.notes.append(f"{place}: left out {reasons}")
+        space.notes.add(f"left out {reasons}", place)
     return UserTable([user for (user,) in space.run("SELECT id FROM users")], kept)
 
 
@@ -57,16 +57,16 @@ def _load_file(
     space: Workspace, table: Table, kind: FileKind, attributes: _Attributes
 ) -> dict[str, str]:
     """Appends the file to `users`, and adds to `attributes`. Returns why columns were left out."""
-    values = {field.cell: field.text for field in table.fields}
-    header = (f"{f.cell} = {literal(f.header)}" for f in table.fields if f.header)
-    rules = [
-        Skip(f"coalesce({', '.join(values)}) IS NULL", "empty"),
-        Skip(" AND ".join(header) or "false", "repeating the header"),
-    ]
-    space.run("DROP TABLE IF EXISTS user_cells")
-    loaded = load_text(space, table, "user_cells", values, rules)
-    user = _id_column(space, table, kind)
-    stored, dropped = {"id": user.cell}, dict[str, str]()
+    loaded = load_cells(space, table, "user_cells", table.fields)
+    user = find_key(
+        space, "user_cells", "user_codes", usual_fields(table, kind, "user"), table.fields
+    )
+    if user is None:
+        raise InputError(
+            f"{table.name} has no column with users of the interactions; its columns are "
+            f"{listed(field.name for field in table.fields)}; add their ids as the column 'user'"
+        )
+    stored, dropped = {"id": plain_id(user.cell)}, dict[str, str]()
     for field in table.fields:
         # Under a header, a column with no name is a row number that pandas or R wrote.
         name = field.name if table.has_header else f"column_{field.position + 1}"
@@ -86,43 +86,6 @@ def _load_file(
         INSERT INTO users ({", ".join(stored)}) SELECT {", ".join(stored.values())}
         FROM user_cells WHERE {KEPT} AND lower({user.cell}) NOT IN {TOTALS}
     """)
-    no_user = f", of which {counted(loaded.kept - added, 'row')} with no user"
-    space.notes.append(
-        f"{table.name}: {loaded}{no_user if added < loaded.kept else ''}; user from {user}"
-    )
+    no_user = {"with no user": loaded.kept - added} if added < loaded.kept else {}
+    note_rows(space, table, Loaded(loaded.rowids, loaded.skipped | no_user), f"user from {user}")
     return dropped
-
-
-def _id_column(space: Workspace, table: Table, kind: FileKind) -> Field:
-    """The first column that is named like ids and has users of the log, or else the best match."""
-    [role], choice = kind.roles, kind.chosen.get("user")
-    chosen = named_field(table, choice, role.flag) if choice else None
-    usual = [field for tier in role.tiers for field in table.fields if name_key(field.name) in tier]
-    named = [*filter(None, [chosen]), *usual] if table.has_header else table.fields[:1]
-    if found := next((field for field in named if _count_users(space, field, "true")), None):
-        return found
-    # An age may equal some user's number, so numbers do not overrule a column with an id's name.
-    telling = "TRY_CAST(text AS DOUBLE) IS NULL" if named else "true"
-    counts = {
-        field: _count_users(space, field, telling)
-        for field in table.fields
-        if space.scalar(f"""
-            SELECT count(DISTINCT {field.cell}) >= {_MIN_DISTINCT_SHARE} * count({field.cell})
-            FROM user_cells WHERE {KEPT}
-        """)
-    }
-    if any(counts.values()):
-        return max(counts, key=lambda field: (counts[field], bool(field.name)))
-    if not named:
-        raise InputError(
-            f"{table.name} has no column with users of the interactions; its columns are "
-            f"{listed(field.name for field in table.fields)}; add their ids as the column 'user'"
-        )
-    return named[0]
-
-
-def _count_users(space: Workspace, field: Field, condition: str) -> int:
-    return space.scalar(f"""
-        SELECT count(*) FROM user_codes
-        WHERE {condition} AND text IN (SELECT {field.cell} FROM user_cells WHERE {KEPT})
-    """)

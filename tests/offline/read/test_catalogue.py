@@ -66,9 +66,8 @@ def test_numbers_are_spelled_for_float(written, meant, read, rows):
     [
         ("item;price\na;5\nb;1,200\n", "line 3, column 'price': '1,200' may have decimals or"),
         ("item;price\na;1.200\n", "'1.200' may have decimals or thousands"),
-        ("item,title\n,Hat\n", "items.csv, line 2, column 'item': an empty cell"),
         ("item,title\nA,Hat\n", "lists none of the items in the interactions: it has 'A'"),
-        ("title,year\nHat,1990\n", "no item column"),
+        ("title,year\nHat,1990\n", "say which it is with --items-key"),
     ],
 )
 def test_bad_items(text, message, read, refusal):

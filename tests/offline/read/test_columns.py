@@ -83,7 +83,7 @@ def test_a_flag_names_a_field_within_an_object(name, write, rows, refusal):
     def read(column):
         return rows(read_interactions([name], ReadOptions(item_column=column)))
 
-    assert read("properties.sku") == [("u", "007")]
+    assert read("properties.sku") == read(None) == [("u", "007")]
     assert read("properties.page.id") == [("u", "5")]
-    for wrong in [None, "properties", "properties.typo"]:
+    for wrong in ["properties", "properties.typo"]:
         assert "as in 'properties.sku'" in refusal(read, wrong)

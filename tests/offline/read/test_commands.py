@@ -31,6 +31,8 @@ def test_flags_reach_the_reader(run, write):
         "users": 1,
         "items": 1,
         "pairs": 1,
+        "positives": 1,
+        "guest_rows": 0,
         "first_time": "2026-03-01T00:00:00Z",
         "last_time": "2026-03-01T00:00:00Z",
         "types": {"buy": 1},

@@ -36,7 +36,7 @@ def export(*contexts, more=()):
 
 
 def test_fields_keep_the_flags_names_and_order(read):
-    log = "user,item,Device Type,slot\nu,a, Phone ,1\n,a,tv,x\nv,b,,2.5\nw,b,TV,\n"
+    log = "user,item,Device Type,slot\nu,a, Phone ,1\nu,,tv,x\nv,b,,2.5\nw,b,TV,\n"
     found = read(log, context=("SLOT", "device_type"))
     assert list(context(found.interactions).items()) == [
         ("SLOT", [1, 2.5, None]),

@@ -42,7 +42,7 @@ def test_a_shop_workbook(workbook, rows):
             [536365, "085123", 6, day, 17850],
             [536366, 71053, 600, day.replace(hour=12), 17851],
             ["C536367", 71053, -1, day, 17850],
-            [536368, 71053, 1, day, None],
+            [536368, None, 1, day, 17850],
         ],
         Products=[["SKU", "Name", "Price"], [71053, "Lantern", 3.39]],
     )
@@ -55,7 +55,7 @@ def test_a_shop_workbook(workbook, rows):
     assert dataset.interactions.quantity.tolist() == [6, 600, -1]
     assert dataset.interactions.time.tolist() == [MARCH_1, MARCH_1 + 12 * 3600, MARCH_1]
     assert rows(dataset.catalogue.attributes) == [("71053", "Price", "3.39")]
-    assert dataset.describe()[0].startswith("book.xlsx#Orders: 3 rows (skipped: 1 with no user)")
+    assert dataset.describe()[0].startswith("book.xlsx#Orders: 3 rows (skipped: 1 with no item)")
 
 
 def test_two_fitting_sheets_need_a_choice(workbook, rows, refusal):
@@ -97,8 +97,8 @@ def test_lists_are_attribute_values_but_not_ids(parquet, write, rows, refusal):
     items = parquet("SELECT 'a' AS item, ['x, y', 'z'] AS tag")
     dataset = read_dataset([write("log.csv", "u,a\n")], items=items)
     assert rows(dataset.catalogue.attributes) == [("a", "tag", "x, y"), ("a", "tag", "z")]
-    baskets = write("baskets.jsonl", '{"user": "u", "item": [1, 2]}\n')
-    assert "write one item per row" in refusal(read_interactions, [baskets])
+    baskets = write("baskets.jsonl", '{"user": [1, 2], "item": "a"}\n')
+    assert "write one user per row" in refusal(read_interactions, [baskets])
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_json_ids_stay_as_written(text, read, rows):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ('{"user":"u","item":"a"}\n\n{"user":"u"}\n', "log.csv, line 3, column 'item'"),
+        ('{"user":"u","item":"a"}\n\n{"item":"a","user":"u","time":"x"}', "log.csv, line 3"),
         ('{"user":"u","item":"a"}\n{"user":\n{"user":"u","item":"a"}', "Malformed JSON"),
         ("{}\n", "holds no JSON object with fields"),
         (b"PAR1 and no more", "log.csv cannot be read"),

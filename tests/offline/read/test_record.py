@@ -75,7 +75,7 @@ def test_labels_can_say_that_a_type_is_no_return(name, read):
 def test_a_return_never_refuses_a_file(read):
     dataset = read("user,item,qty,label,time\nu,a,1,1,5\nu,,-1,1,5\nu,a,-1,,5\nu,a,-1,1,soon\n")
     assert dataset.interactions.quantity.tolist() == [1, -1]
-    assert "2 with a negative quantity and a missing or bad cell" in dataset.describe()[0]
+    assert "1 with no item, 1 with a negative quantity and a bad cell" in dataset.describe()[0]
 
 
 @pytest.mark.parametrize(

@@ -1,13 +1,19 @@
+import zipfile
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
-from kni.offline.read import read_interactions
+from kni.offline.read import read_dataset, read_interactions
 
 FILES = {
     "logs/2026/a b.csv": "user,item\nu,a\n",
     "logs/2026/b.jsonl": '{"customer": "v", "sku": "b", "rating": 5}\n',
+    "logs/": "",
+    "logs/2026/": "",
+    "logs/empty/": "",
+    "lake/part-0.csv": "user,item\nu,a\n",
+    "lake/_delta_log/0.json": "{}",
     "logs/README.md": "Logs",
     "logs/_SUCCESS": "",
     "logs/.cache/c.csv": "user,item\nw,c\n",
@@ -58,6 +64,13 @@ class FakeS3Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
+def local_files(write):
+    for name, text in FILES.items():
+        if not name.endswith("/"):
+            write(name, text)
+
+
+@pytest.fixture
 def endpoint(serve, monkeypatch):
     address = serve(FakeS3Handler)
     settings = {
@@ -76,9 +89,7 @@ def endpoint(serve, monkeypatch):
 
 
 @pytest.mark.parametrize(("places", "expected"), PLACES)
-def test_files_folders_and_globs(places, expected, write, rows):
-    for name, text in FILES.items():
-        write(name, text)
+def test_files_folders_and_globs(places, expected, local_files, rows):
     assert rows(read_interactions(places)) == expected
 
 
@@ -107,3 +118,32 @@ def test_an_empty_part_among_others_is_harmless(write, rows):
     write("parts/0.csv", "user,item\n")
     write("parts/1.csv", "user,item\nu,a\n")
     assert rows(read_interactions(["parts"])) == [("u", "a")]
+
+
+@pytest.mark.parametrize("place", ["lake", "lake/*.csv", ".", "s3://shop/lake"])
+def test_a_delta_lake_table_is_refused(place, local_files, endpoint, refusal):
+    assert "Delta Lake" in refusal(read_interactions, [place])
+
+
+def test_a_zip_file_is_a_folder(write, rows, refusal):
+    with zipfile.ZipFile("logs.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("__MACOSX/._a b.csv", "\0")
+        for name in (name for name in FILES if name.startswith("logs/")):
+            archive.writestr(name, FILES[name])
+    assert rows(read_interactions(["logs.zip"])) == BOTH
+    assert rows(read_interactions(["logs.zip#b.jsonl"])) == BOTH[1:]
+    assert "has no file 'c.csv'" in refusal(read_interactions, ["logs.zip#c.csv"])
+
+
+def test_alike_files_share_their_lines(write):
+    for day in range(4):
+        write(f"days/{day}.csv", "user,item,event\nu,a,view\nv,b,buy\nv,a,view\nv,,scroll\n")
+    write("days/old.csv", "user,item\nw,a\n")
+    assert read_dataset(["days"]).notes == [
+        "days/0.csv and 3 more files: 12 rows (skipped: 4 with no item); "
+        "user from column 'user', item from column 'item', event from column 'event'",
+        "days/0.csv and 3 more files: events are 8 'view' (positive), 4 'buy' (positive); "
+        "--event-labels changes what each means",
+        "days/old.csv: 1 row; user from column 'user', item from column 'item'",
+        "In all 5 logs: 13 rows (skipped: 4 with no item); 23.5% skipped",
+    ]

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 
@@ -28,6 +30,29 @@ def test_the_threshold_may_be_set_even_to_zero(read):
 @pytest.mark.parametrize("ratings", [[1, 3, 13883], [99, *[4, 5] * 15]])
 def test_ratings_on_no_scale_are_refused(ratings, read, refusal):
     assert "do not look like one scale" in refusal(read, column("rating", *ratings))
+
+
+@pytest.mark.parametrize(
+    ("ratings", "unrated", "rated"),
+    [
+        ([-1, 10, 1], None, [False, True, True]),
+        ([-1, 1, 0], None, [True] * 3),
+        ([-1, 5, -5], None, [True] * 3),
+        ([-1, 10, 1], math.nan, [True] * 3),
+        ([0, 0, 9], 0, [False, False, True]),
+        ([99, -1, 9], 99, [False, True, True]),
+    ],
+)
+def test_a_rating_that_means_not_rated_is_a_click(ratings, unrated, rated, read):
+    found = read(column("rating", *ratings), unrated=unrated).interactions
+    assert found.rated.tolist() == rated
+    assert found.positive[~found.rated].all()
+
+
+@pytest.mark.parametrize("ratings", [[0, 0, 9], [0] * 20 + [1] + [8] * 40])
+def test_a_flood_of_zeros_needs_the_flag(ratings, read, refusal):
+    assert "add --unrated 0" in refusal(read, column("rating", *ratings))
+    assert read(column("rating", *ratings), positive_rating=0).interactions.positive.all()
 
 
 def test_counts_are_not_ratings(read):
@@ -106,13 +131,13 @@ def test_events_of_which_some_are_ratings(read):
 def test_what_was_understood(read):
     dataset = read(
         "Customer,SKU,stars,date,shop\n"
-        "u,a,5,2026-03-01,x\nu,a,5,2026-03-02,x\nv,b,1,,x\n,b,5,2026-03-09,x\n",
+        "u,a,5,2026-03-01,x\nu,a,5,2026-03-02,x\nv,b,1,,x\nv,,5,2026-03-09,x\n",
         kg="a,by,Ann\n",
         items="sku,title,colour\na,Hat,red\nc,Cap,red\n",
         social="user,friend\nu,w\n",
     )
     assert dataset.describe() == [
-        "log.csv: 3 rows (skipped: 1 with no user); user from column 'Customer', "
+        "log.csv: 3 rows (skipped: 1 with no item); user from column 'Customer', "
         "item from column 'SKU', rating from column 'stars', time from column 'date'; "
         "not used: 'shop'",
         "Ratings run from 1 to 5; 3.5 or more is positive "

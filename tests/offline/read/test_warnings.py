@@ -26,17 +26,22 @@ def test_other_unused_columns_raise_no_warning(warnings):
     assert not warnings("user,item,rating,verified\nu,a,5,0\nu,b,2,1\n")
 
 
-def test_ids_that_may_mean_nobody(read, warnings):
-    text = "user,item\nNULL,a\nNULL,b\n\\N,a\nnan,a\nnull,a\n"
-    assert read(text).interactions.user.values == ["NULL", "nan", "null"]
-    assert "(skipped: 1 with no user)" in read(text).describe()[0]
-    [warning] = warnings(text)
-    assert "one user: 'NULL' (2 rows), 'nan' (1 row), 'null' (1 row);" in warning
+def test_a_column_of_zeros_is_no_likely_label(warnings):
+    zeros = "user,item,x\n" + "u,a,0.00\n" * 300
+    assert not warnings(zeros)
+    assert not warnings(zeros + "u,a,2.50\n")
+    assert "--label-column x" in warnings(zeros + "u,a,1\n")[0]
 
 
-def test_ids_with_and_without_a_decimal_point(warnings):
-    [warning] = warnings("user,item\n17850.0,1.0\n17850,2\n3.0,2\n")
-    assert "'17850' and '17850.0' are read as different users (1 such pair)" in warning
+def test_ids_that_may_mean_nothing(warnings):
+    user, item = warnings("user,item\nnull,a\nnull,nan\nann,a\n")
+    assert "'null' (2 rows) is read as one user; if it means no user, add --guests null" in user
+    assert "is read as one item: 'nan'" in item
+
+
+def test_items_with_and_without_a_decimal_point(warnings):
+    [warning] = warnings("user,item\nu,1.0\nu,1\nv,2\n")
+    assert "'1' and '1.0' are read as different items (1 such pair)" in warning
 
 
 def test_a_first_row_that_may_be_a_header(warnings):

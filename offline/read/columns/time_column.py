@@ -1,0 +1,57 @@
+"""Finds the column that says when each row happened, where no flag names it."""
+
+import re
+
+from ..file_kinds import CODE_NAME, Role
+from ..formats.table import Field, Table
+from ..messages import listed
+from ..workspace import Workspace
+from .roles import Columns, only_one
+from .times import DATE, TIME_OF_DAY
+
+_DAY = re.compile(r"\d{8}|\d+[-/. ]\w+[-/. ]\d+|\w+ \d+, \d+")
+_UNIX = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
+_UNIX_NAME = re.compile(r"time|date|stamp|epoch|created|(^|_)(t|ts|dt|at)$", re.IGNORECASE)
+# These dates are about the user or the item.
+_OTHER_DATE = re.compile(
+    "birth|dob|releas|publish|launch|expir|signup|regist|joined|since|first|last|valid|due"
+)
+
+
+def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> Columns:
+    """By its name, or else as the only column of dates. A folder's `date=` comes last."""
+    own = [field for field in free if not field.in_path]
+    ranked = [[own[at] for at in group] for group in role.ranked([field.name for field in own])]
+    clocks = [field for group in ranked for field in group if _holds(table, field, TIME_OF_DAY)]
+    ranked = [[field for field in group if field not in clocks] for group in ranked]
+    # A time says more than a day, whatever their names.
+    exact = [
+        [f for f in group if table.sample_of(f) and not _holds(table, f, _DAY)] for group in ranked
+    ]
+    if named := next(filter(None, [*exact, *ranked]), None):
+        field = only_one(table, role, named)
+    else:
+        dates = [field for field in own if _holds_times(table, field)]
+        if len(dates) > 1:
+            space.warnings.add(
+                f"{listed(field.name for field in dates)} hold dates, and none is used; "
+                f"name the time of the rows with {role.flag}",
+                table.name,
+            )
+        folders = [field for field in free if field.in_path and _holds_times(table, field)]
+        field = next(iter(dates if len(dates) == 1 else folders), None)
+    if field and len(clocks) == 1 and _holds(table, field, _DAY):
+        return {"time": field, "time of day": clocks[0]}
+    return {"time": field} if field else {}
+
+
+def _holds(table: Table, field: Field, pattern: re.Pattern[str]) -> bool:
+    sample = table.sample_of(field)
+    return bool(sample) and all(map(pattern.fullmatch, sample))
+
+
+def _holds_times(table: Table, field: Field) -> bool:
+    if _OTHER_DATE.search(field.key) or CODE_NAME.search(field.name):
+        return False
+    is_unix = bool(_UNIX_NAME.search(field.name)) and _holds(table, field, _UNIX)
+    return is_unix or _holds(table, field, DATE)

@@ -1,0 +1,45 @@
+"""Finds the column of an items file or a users file that holds the log's ids."""
+
+from collections.abc import Sequence
+
+from ..columns.ids import plain_id
+from ..file_kinds import CODE_NAME
+from ..formats.table import Field
+from ..workspace import Workspace
+from .rules import KEPT
+
+# A column without an id's usual name must have at least this share of distinct values.
+_MIN_DISTINCT_SHARE = 0.5
+# It must also match this many times more ids than any column that has such a name.
+_MIN_ADVANTAGE = 2
+
+
+def find_key(
+    space: Workspace, rows: str, known: str, named: Sequence[Field], others: Sequence[Field]
+) -> Field | None:
+    """The column of the table `rows` with the most of the ids in the table `known`.
+
+    `named` have an id's usual name, the likeliest first. The first stands if nothing matches.
+    """
+
+    def matches(field: Field, condition: str = "true") -> int:
+        return space.scalar(f"""
+            SELECT count(*) FROM {known} WHERE {condition} AND {plain_id("text")} IN (
+                SELECT {plain_id(field.cell)} FROM {rows} WHERE {KEPT}
+            )
+        """)
+
+    scores = {field: _MIN_ADVANTAGE * matches(field) for field in named}
+    if max(scores.values(), default=0) < space.scalar(f"SELECT count(*) FROM {known}"):
+        for field in sorted(set(others) - set(named), key=lambda f: (not f.name, f.position)):
+            if space.scalar(f"""
+                SELECT count(DISTINCT {field.cell}) >= {_MIN_DISTINCT_SHARE} * count({field.cell})
+                FROM {rows} WHERE {KEPT}
+            """):
+                # An age or a price may equal some id, so numbers count only under a code's name.
+                is_code = not named or CODE_NAME.search(field.name)
+                scores[field] = matches(
+                    field, "true" if is_code else "TRY_CAST(text AS DOUBLE) IS NULL"
+                )
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and (scores[best] or named) else None

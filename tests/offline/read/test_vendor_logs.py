@@ -1,0 +1,204 @@
+"""Logs in the layouts that shops and analytics products export."""
+
+import csv
+import io
+import json
+
+import duckdb
+import pytest
+
+from kni.offline.read import ReadOptions, read_interactions, summarise
+
+MARCH_1 = 1772323200
+
+
+def lines(*records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def ga4(name, visitor, *items, **more):
+    listed = [{"item_id": item, "item_name": "x", "quantity": n} for item, n in items]
+    parameters = [{"key": "page", "value": {"string_value": "/"}}]
+    times = {"event_date": "20260301", "event_timestamp": (MARCH_1 + 5) * 10**6}
+    event = {"event_name": name, "event_params": parameters, "user_pseudo_id": visitor}
+    return times | event | {"user_id": None, "ecommerce": None, "items": listed} | more
+
+
+GA4 = [
+    ga4("session_start", "1.1"),
+    ga4("view_item", "1.1", ("a", None)),
+    ga4("view_promotion", "1.1", ("(not set)", None)),
+    ga4("add_payment_info", "2.2", ("b", 2)),
+    ga4("purchase", "2.2", ("b", 2), ("c", 1), user_id="m", ecommerce={"transaction_id": "T"}),
+]
+
+
+@pytest.mark.parametrize("form", ["json", "parquet", "csv of json", "pandas"])
+def test_google_analytics(form, write, rows):
+    path = write("events.json", lines(*GA4))
+    if form == "parquet":
+        duckdb.sql("FROM 'events.json'").write_parquet(path := "events.parquet")
+    elif form != "json":
+        spell, text = repr if form == "pandas" else json.dumps, io.StringIO()
+        cells = [[spell(v) if isinstance(v, list | dict) else v for v in e.values()] for e in GA4]
+        csv.writer(text).writerows([GA4[0], *cells])
+        path = write("events.csv", text.getvalue())
+    found = read_interactions([path])
+    assert rows(found) == [("1.1", "a"), ("2.2", "b"), ("m", "b"), ("m", "c")]
+    assert found.quantity.tolist() == [1, 2, 2, 1]
+    assert (found.basket > 0).tolist() == [False, False, True, True]
+    assert set(found.time) == {MARCH_1 + 5}
+
+
+@pytest.mark.parametrize(
+    ("flag", "items"),
+    [(None, "123"), ("properties.sku", "abc"), ("properties.products.sku", "bc")],
+)
+def test_segment(flag, items, read, rows):
+    call = {"anonymousId": "x", "timestamp": "2026-03-01T00:00:00Z", "type": "track"}
+    bought = [{"product_id": 2, "sku": "b", "quantity": 3}, {"product_id": 3, "sku": "c"}]
+    viewed = {"product_id": 1, "sku": "a", "label": "Sale", "rating": 1.5}
+    text = lines(
+        *[call | {"type": "identify", "userId": "u", "traits": {"product_id": 9}}] * 250,
+        call | {"event": "Product Viewed", "properties": viewed},
+        call | {"event": "Order Completed", "properties": {"order_id": 7, "products": bought}},
+    )
+    dataset = read(text, item_column=flag)
+    assert rows(dataset.interactions) == [("x", item) for item in items]
+    assert dataset.interactions.quantity.tolist()[-2:] == [3, 1]
+    assert dataset.interactions.positive.all()
+    assert summarise(dataset.interactions).baskets == 1
+    assert f"skipped: {253 - len(items)} with no item" in dataset.describe()[0]
+
+
+AMPLITUDE = {"amplitude_id": 5, "device_id": "d", "event_time": "2026-03-01 00:00:00.000000"}
+MIXPANEL = {"time": MARCH_1, "distinct_id": "d", "$insert_id": "1", "product_id": "a"}
+EXPORTS = {
+    "Amplitude": lines(
+        AMPLITUDE | {"event_type": "session_start", "user_properties": {"product_id": "z"}},
+        AMPLITUDE | {"event_type": "Viewed Product", "event_properties": {"Product ID": "a"}},
+        AMPLITUDE | {"event_type": "buy", "user_id": "u", "event_properties": {"products": ["b"]}},
+    ),
+    "Mixpanel": lines(
+        {"event": "Product Viewed", "properties": MIXPANEL},
+        {"event": "Purchase", "properties": MIXPANEL | {"$user_id": "u", "product_id": "b"}},
+    ),
+    "Shopify's API": lines(
+        *(
+            {"id": 1, "email": "d", "created_at": "2026-02-28T19:00:00-05:00", "customer": customer}
+            | {"line_items": [{"id": 8, "product_id": item, "variant_id": 4, "quantity": 1}]}
+            for customer, item in [(None, "a"), ({"id": "u", "created_at": "2020-01-01"}, "b")]
+        )
+    ),
+    "Stripe's invoices": lines(
+        *(
+            {"id": "in_1", "customer": user, "customer_email": "d", "created": MARCH_1}
+            | {"lines": {"data": [{"id": "il_1", "price": {"id": "p", "product": item}}]}}
+            for user, item in [(None, "a"), ("u", "b")]
+        )
+    ),
+    "Magento": (
+        "item_id,order_id,customer_id,customer_email,created_at,product_id,sku,qty_ordered\n"
+        "71,5,NULL,d,2026-03-01 00:00:00,a,A-1,1.0000\n72,6,u,e,2026-03-01 00:00:00,b,B-1,2.0000\n"
+    ),
+    "WooCommerce": (
+        "Order Number,Order Date,Customer User ID,Email (Billing),SKU,Item Name,Quantity\n"
+        "5,2026-03-01 00:00,0,d,a,Hat,1\n6,2026-03-01 00:00,u,e,b,Mug,1\n"
+    ),
+    "Square": (
+        "Date,Time,Item,Qty,SKU,Transaction ID,Event Type,Customer ID,Customer Name\n"
+        "2026-03-01,00:00:00,Tea,1.0,a,T1,Payment,d,Dee\n"
+        "2026-03-01,12:00 AM,Bun,1.0,b,T2,Payment,u,\n"
+        "2026-03-01,09:30:00,Custom Amount,1.0,,T2,Payment,u,\n"
+    ),
+    "flattened JSON": (
+        "properties.time,properties.distinct_id,properties.product_id\n"
+        f"{MARCH_1},d,a\n{MARCH_1},u,b\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("product", EXPORTS)
+def test_other_products(product, read, rows):
+    found = read(EXPORTS[product]).interactions
+    assert rows(found) == [("d", "a"), ("u", "b")]
+    assert found.time.tolist() == [MARCH_1] * 2
+
+
+def test_an_orders_first_line_speaks_for_the_others(read, rows):
+    text = "Name,Email,Created at,Lineitem sku\n#1001,e,2026-03-01,a\n#1001,,,b\n"
+    found = read(text).interactions
+    assert (rows(found), found.time.tolist()) == ([("e", "a"), ("e", "b")], [MARCH_1] * 2)
+
+
+def test_a_rows_own_item_wins_over_its_list(read, rows):
+    text = lines({"user": "u", "item": "a", "items": ["a", "b"]}, {"user": "v", "items": ["c", 1]})
+    assert rows(read(text).interactions) == [("u", "a"), ("v", "c"), ("v", "1")]
+
+
+def test_a_bad_element_is_placed_by_its_line(read, refusal):
+    text = lines(GA4[4], GA4[0], ga4("purchase", "1.1", ("a", 1), ("b", "many")))
+    assert "line 3, column 'items.quantity': 'many'" in refusal(read, text)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["N1-0 N2-1", "N2-1 N3-0"], ["a|b", "b|c"], ["a, b", "a", "b"], ["1;2;3", "4;5"], ["[a, b]"]],
+)
+def test_a_list_is_no_item(cells, read, refusal):
+    assert "is a list" in refusal(read, "user\titem\n" + "".join(f"u\t{c}\n" for c in cells))
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [["Blur", "Pulp", "Blur Pulp"], ["1|7", "1|8", "2|7"], ["Tyler, The Creator", "[unknown]"]],
+)
+def test_names_and_two_part_keys_are_no_lists(ids, read):
+    text = "user\titem\n" + "".join(f"u\t{item}\n" for item in ids)
+    assert read(text).interactions.item.values == sorted(ids)
+
+
+@pytest.mark.parametrize("separator", "\t|,;")
+def test_two_stray_quotes_swallow_no_rows(separator, read, rows):
+    text = 'user,item,title\nu,a,"Open\nv,b,Middle\nw,c,Mix 12"\n'.replace(",", separator)
+    assert rows(read(text).interactions) == [("u", "a"), ("v", "b"), ("w", "c")]
+
+
+def test_stray_quotes_among_true_ones_raise_a_warning(read):
+    text = 'user,item,title\nx,d,"A, B"\nu,a,"Open\nv,b,Middle\nw,c,Mix 12"\n'
+    assert "seems to hold whole rows" in read(text).warnings[0]
+    assert not read('user,item,note\nu,a,"Two\nlines, long, and true"\n').warnings
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "seconds"),
+    [
+        ("t_dat,birth_date,ean", "2026-03-01,1990-01-01,1700000000", 0),
+        ("when", "1 Mar 2026 00:01", 60),
+        ("seen_at", MARCH_1 + 9, 9),
+        ("date,event_time", "2026-02-27,2026-03-01 00:00:07", 7),
+        ("date,time", "2026-03-01,1:30 PM", 13.5 * 3600),
+    ],
+)
+def test_the_column_of_times(header, cells, seconds, read):
+    assert read(f"user,item,{header}\nu,a,{cells}\n").interactions.time[0] == MARCH_1 + seconds
+
+
+def test_several_unnamed_columns_of_dates_raise_a_warning(read):
+    dataset = read("user,item,paid,sent\nu,a,2026-03-01,2026-03-02\n")
+    assert "'paid', 'sent' hold dates, and none is used" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("name", ["date", "created_at", "t_dat", None])
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_folders_date_comes_last(name, suffix, write):
+    own = f", '2026-03-01 00:00:09' AS {name}" if name else ""
+    path = write(f"log/date=2026-03-01/part.{suffix}", "")
+    duckdb.execute(f"COPY (SELECT 'u' AS user, 'a' AS item {own}) TO '{path}'")
+    assert read_interactions(["log"]).time[0] == MARCH_1 + (9 if name else 0)
+
+
+def test_flags_leave_nothing_to_guess_without_a_header(write):
+    options = ReadOptions(user_column="1", item_column="3")
+    found = read_interactions([write("log.tsv", "u\tx-1\ta\t2\nv\t\tb\t5\n")], options)
+    assert (found.item.values, found.positive.all(), found.rated.any()) == (["a", "b"], True, False)
