@@ -123,7 +123,7 @@ def _run(
         trained = train(corpus, config, context, progress)
     bundle = write_bundle(corpus, trained, out)
     seconds = time.perf_counter() - started
-    speed = serving_speed(bundle, corpus.users, device, time.perf_counter)
+    speed = serving_speed(bundle, bundle.users().ids, device, time.perf_counter)
     cost = Cost(seconds, *speed, megabytes(bundle))
     return _Outcome(trained.results, trained.validation.wanted, cost)
 

@@ -51,12 +51,14 @@ class Inputs:
             )
         options = replace(self.options, positive_rating=log.positive_rating, context_optional=True)
         valid = read_interactions([self.valid], options, log.erased_at) if self.valid else None
+        listed = dataset.catalogue.titles if dataset.catalogue else ()
+        valid = valid and valid.spelled_as([*log.item.values, *listed])
         held = None
         if self.hold_back_hours:
             log, held = hold_back(log, self.hold_back_hours, now)
             progress.say(f"Held back {counted(len(held.time), 'row')} for `kni publish`.")
         corpus = build_corpus(replace(dataset, interactions=log), valid, reach, now)
-        return replace(corpus, held_back=held)
+        return replace(corpus, held_back=held, float_items=log.float_items)
 
 
 def run_training(

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..common.context import exposure
@@ -119,6 +120,7 @@ class StoreEngine(Engine):
 
     def record(self, events: Sequence[Event]) -> tuple[int, list[Event]]:
         """Store events. Returns how many were not repeats, and the likes among those."""
+        events = self._with_catalogue_spelling(events)
         rule = self.like_rule()
         predictions = list(self._predictions(events, rule)) if rule.exposure else []
         added = self.store.events.add(events, rule)
@@ -132,6 +134,14 @@ class StoreEngine(Engine):
             with suppress(UnavailableError):
                 self._budget.run(lambda: self.usage.flush_impressions(self.store))
         return len(added.stored), added.likes
+
+    def _with_catalogue_spelling(self, events: Sequence[Event]) -> Sequence[Event]:
+        """Counts are kept by id, so 17850.0 is stored as 17850 where it stands for that item."""
+        if not (self.ready and self.loaded.manifest.serving.float_items):
+            return events
+        catalogue = self.loaded.catalogue
+        found = zip(events, catalogue.positions(e.item for e in events).tolist(), strict=True)
+        return [event if at < 0 else replace(event, item=catalogue.ids[at]) for event, at in found]
 
     def _predictions(self, events: Sequence[Event], rule: LikeRule) -> Iterator[Prediction]:
         """What each release with a ranker says of some new impressions."""

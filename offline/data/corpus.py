@@ -26,6 +26,7 @@ class Corpus:
     """The training data. A user's or an item's number is its position in `users` or `items`."""
 
     users: list[str]
+    """Guests come last. Each stands for one visit, and is left out of the bundle."""
     items: list[str]
     titles: list[str | None]
     hidden: list[int]
@@ -49,6 +50,7 @@ class Corpus:
     """[users, fields], for those of the fields that come from the users' attributes."""
     held_back: Interactions | None = None
     """The latest rows, if they were kept out of training for `kni publish` to judge on."""
+    float_items: bool = False
 
 
 def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:

@@ -18,7 +18,7 @@ def write_splits(
     interactions: Interactions, triples: Triples | None, folder: Path, seed: int
 ) -> dict[Path, int]:
     """Writes the three splits and the graph. Returns each file's number of rows."""
-    files: dict[str, dict[str, Column]] = {}
+    interactions, files = interactions.without_guests(), dict[str, dict[str, Column]]()
     for name, rows in make_splits(interactions, triples, seed).items():
         user, item, label = rows.T.astype(np.int32)
         files[name] = {

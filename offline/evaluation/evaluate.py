@@ -46,6 +46,7 @@ def evaluate(
         steps: The rows to predict, some at a time. A replay tells the engine of each step once
             it has been predicted. By default, all rows are one step.
     """
+    rows = rows.spelled_as(engine.loaded.side.ids)
     if ranker := engine.loaded.manifest.ranker:
         names = [field.name for field in ranker.fields if field.source == "time"]
         rows = replace(rows, context={n: time_fields(rows.time)[n] for n in names} | rows.context)

@@ -22,7 +22,7 @@ def hold_back(log: Interactions, hours: float, now: float) -> tuple[Interactions
     times = corrected_times(log, now)
     known = times[~np.isnan(times)]
     start = max(known.max() - 3600 * hours, np.quantile(known, 1 - _MAX_SHARE)) if len(known) else 0
-    return log.where(~(times > start)), log.where(times > start)
+    return log.where(~(times > start)), log.where(times > start).without_guests()
 
 
 def held_back_files(rows: Interactions | None) -> dict[str, str]:

@@ -22,6 +22,7 @@ from ...store.bundle.users import TRAINED_ENTRY, UserSide
 from ...store.formats import id_hashes
 from ..data.corpus import Corpus
 from ..evaluation.held_back import held_back_files
+from ..read.parsed import count_named
 from ..report import REPORT, render_report
 from ..training.checkpoint import discard_checkpoint
 from ..training.train import Trained
@@ -48,7 +49,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         items_read=corpus.items_read,
         data_ends=corpus.ends,
         counts={
-            "users": graph.users,
+            "users": count_named(corpus.users),
             "items": graph.items,
             "entities": graph.first_user - graph.items,
             "likes": len(graph.likes.members),
@@ -68,7 +69,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         out,
         manifest,
         replace(items, **ranker.item_side),
-        users,
+        users.first(count_named(corpus.users)),
         _finite_array("node embeddings", predictor.tables.nodes),
         extras={REPORT: render_report(manifest, trained, predictor)}
         | held_back_files(corpus.held_back),
@@ -152,6 +153,7 @@ def _serving(
         user_embedding_width=predictor.user_table.shape[1],
         positive_rating=corpus.positive_rating,
         event_labels=corpus.event_labels,
+        float_items=corpus.float_items,
         event_types=list(graph.event_types),
         goal=None if goal is None else graph.event_types[goal],
         returning=list(itertools.compress(graph.event_types, model.returning)),

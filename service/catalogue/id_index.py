@@ -4,10 +4,14 @@ A dict of a million ids would take far more memory in each worker, and miss the 
 """
 
 import copy
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ...common.ids import other_spelling
+from ...store.formats import id_hashes
 
 
 class IdIndex:
@@ -25,12 +29,21 @@ class IdIndex:
 
     def grown(self, hashes: NDArray[np.uint64]) -> Self:
         """A copy in which these new hashes take the next positions."""
-        grown, order = copy.copy(self), hashes.argsort()
-        places = self._sorted.searchsorted(hashes[order])
-        grown._sorted = np.insert(self._sorted, places, hashes[order])
-        grown._by_hash = np.insert(self._by_hash, places, len(self._sorted) + order)
+        grown = self._with(hashes, len(self._trained) + len(self.added) + np.arange(len(hashes)))
         grown.added = np.concatenate([self.added, hashes])
         return grown
+
+    def with_floats(self, ids: Sequence[str]) -> Self:
+        """A copy in which 17850.0 finds the item 17850. `ids` are those of the trained items."""
+        others = {at: other for at, name in enumerate(ids) if (other := other_spelling(name))}
+        return self._with(id_hashes(others.values()), np.array(list(others), np.intp))
+
+    def _with(self, hashes: NDArray[np.uint64], positions: NDArray[np.integer]) -> Self:
+        more, order = copy.copy(self), hashes.argsort()
+        places = self._sorted.searchsorted(hashes[order])
+        more._sorted = np.insert(self._sorted, places, hashes[order])
+        more._by_hash = np.insert(self._by_hash, places, positions[order])
+        return more
 
     def hashes(self, positions: NDArray[np.integer]) -> NDArray[np.uint64]:
         hashes = self._trained.take(positions, mode="clip")

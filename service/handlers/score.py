@@ -18,6 +18,8 @@ def score(scorer: Scorer, batch: Sequence[tuple[Score, list[int]]]) -> list[Scor
     ids = itertools.chain.from_iterable(request.items for request, _ in batch)
     hashes = id_hashes(ids)
     items = loaded.catalogue.visible_positions_of_hashes(hashes)
+    if loaded.manifest.serving.float_items:
+        hashes = np.where(items < 0, hashes, loaded.catalogue.id_index.hashes(items))
     rows = np.empty(len(items), np.intp)
     ends = list(itertools.accumulate(len(request.items) for request, _ in batch))
     spans = list(map(slice, [0, *ends], ends))

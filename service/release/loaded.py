@@ -81,6 +81,8 @@ class LoadedRelease:
         """Every copy shares it, and it follows the catalogue by itself."""
         self.version = 0
         """The position in the catalogue log up to which the changes are applied."""
+        if self.manifest.serving.float_items:
+            self.catalogue.id_index = self.catalogue.id_index.with_floats(side.ids)
         self.search = ExactSearch(side.vectors, runtime.threads)
         on_gpu = runtime.device == "cuda"
         self.gpu = GpuSearch(runtime, side.vectors) if on_gpu else None

@@ -30,6 +30,8 @@ class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_
     """The lowest rating that is a like; None if the log had no ratings."""
     event_labels: dict[str, bool | None] = {}
     """What each type of event meant in training. See `common.event_types.EventLabels`."""
+    float_items: bool = False
+    """The training files spelled the item 17850 as 17850.0, so requests may spell it either way."""
     event_types: list[str] = [""]
     """The types that the model tells apart. An event of any other counts as the first."""
     goal: str | None = None

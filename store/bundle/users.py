@@ -1,7 +1,7 @@
 """The user side of a bundle: each user's history, which a release keeps in the store."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -85,6 +85,22 @@ class UserSide:
             profile.append(self.impressions[starts[row] : starts[row + 1]])
         joined = b"".join(part.tobytes() for part in profile)
         return TrainedRecord(erased_at, joined, entries.tobytes())
+
+    def first(self, count: int) -> Self:
+        """Without the users after the first `count`."""
+        shown, shown_starts = self.impressions, self.impression_starts
+        if shown is not None and shown_starts is not None:
+            shown, shown_starts = shown[: shown_starts[count]], shown_starts[: count + 1]
+        return replace(
+            self,
+            ids=self.ids[:count],
+            starts=self.starts[: count + 1],
+            entries=self.entries[: self.starts[count]],
+            embeddings=self.embeddings[:count],
+            codes=None if self.codes is None else self.codes[:count],
+            impression_starts=shown_starts,
+            impressions=shown,
+        )
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
