@@ -67,36 +67,45 @@ class Workspace:
     def columns_of(self, table: str) -> set[str]:
         return {name for name, *_ in self.run(f"DESCRIBE {table}")}
 
-    def fetch(
-        self, query: str, texts: Sequence[str], numbers: Sequence[str] = ()
-    ) -> tuple[list[Column], list[NDArray[Any]]]:
-        """Returns a query's `texts` columns as codes and its `numbers` as arrays, in any row order.
+    def fetch(self, query: str, texts: Sequence[str], indexed: Sequence[str] = ()) -> list[Column]:
+        """Returns a query's `texts` columns as codes, in the order of its column `position`.
 
-        Each text column NAME leaves a table `NAME_codes` of its distinct values.
+        Each text column NAME leaves a table `NAME_codes` of its distinct values. Those in
+        `indexed` have an up-to-date one already.
         """
-        values = [self._index(query, name) for name in texts]
-        selected = [f"{name}_codes.code AS {name}" for name in texts] + list(numbers)
+        for name in texts:
+            if name not in indexed:
+                self.index(query, name)
+        codes = ", ".join(f"{name}_codes.code AS {name}" for name in texts)
         joins = " ".join(f"JOIN {name}_codes ON {name}_codes.text = q.{name}" for name in texts)
-        arrays = self.db.execute(f"SELECT {', '.join(selected)} FROM ({query}) q {joins}")
-        found = {name: np.asarray(array) for name, array in arrays.fetchnumpy().items()}
-        columns = [Column(text, found[name]) for name, text in zip(texts, values, strict=True)]
-        return columns, [found[name] for name in numbers]
+        found = self.arrays(
+            f"SELECT {codes}, position::UINTEGER AS position FROM ({query}) q {joins}"
+        )
+        order = np.argsort(found["position"], kind="stable")
+        values = (self.arrays(f"SELECT text FROM {name}_codes ORDER BY code") for name in texts)
+        return [
+            Column(distinct["text"].tolist(), found[name][order])
+            for name, distinct in zip(texts, values, strict=True)
+        ]
+
+    def arrays(self, query: str) -> dict[str, NDArray[Any]]:
+        """The columns of a query that gives no NULL."""
+        found = self.db.execute(query).fetchnumpy()
+        return {name: np.asarray(array) for name, array in found.items()}
 
     def fetch_distinct(self, query: str, texts: Sequence[str]) -> list[Column]:
         """The distinct rows of a query, sorted so that training on them is repeatable."""
         self.run(f"CREATE OR REPLACE TABLE uniques AS SELECT DISTINCT * FROM ({query})")
-        columns, _ = self.fetch("FROM uniques", texts)
+        columns = self.fetch("SELECT *, rowid AS position FROM uniques", texts)
         order = np.lexsort([column.codes for column in reversed(columns)])
         return [Column(column.values, column.codes[order]) for column in columns]
 
-    def _index(self, query: str, name: str) -> list[str]:
+    def index(self, query: str, name: str) -> None:
         self.run(f"""
             CREATE OR REPLACE TABLE {name}_codes AS
             SELECT text, (row_number() OVER (ORDER BY text) - 1)::INTEGER AS code
             FROM (SELECT DISTINCT {name} AS text FROM ({query}))
         """)
-        ordered = self.db.execute(f"SELECT text FROM {name}_codes ORDER BY code")
-        return ordered.fetchnumpy()["text"].tolist()
 
 
 @contextmanager

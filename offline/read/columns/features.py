@@ -28,13 +28,9 @@ def fetch_feature(
     is_plain = f"isfinite({_VALUE.number}) AND NOT regexp_matches({value}, '{doubtful}')"
     # Plain numbers stay in DuckDB, because millions of them may be distinct.
     if not space.run(f"SELECT 1 FROM {source} WHERE NOT ({is_plain}) LIMIT 1"):
-        numbers = space.db.execute(f"SELECT coalesce({_VALUE.number}, 'NaN') AS n FROM {source}")
-        return np.asarray(numbers.fetchnumpy()["n"], np.float64)
+        return space.arrays(f"SELECT coalesce({_VALUE.number}, 'NaN') AS n FROM {source}")["n"]
     text = f"if(lower({value}) IN ('true', 'false'), lower({value}), coalesce({value}, ''))"
-    [column], [position] = space.fetch(
-        f"SELECT position, {text} AS feature FROM {source}", ["feature"], ["position"]
-    )
-    column = Column(column.values, column.codes[np.argsort(position, kind="stable")])
+    [column] = space.fetch(f"SELECT position, {text} AS feature FROM {source}", ["feature"])
     try:
         return _numbers_if_all(column, commas_expected=commas_expected)
     except AmbiguousNumberError as error:

@@ -49,9 +49,11 @@ def guest_ids(options: ReadOptions) -> Collection[str]:
     return {*options.guests, *filter(None, map(other_spelling, options.guests))}
 
 
-def missing_items(sample: list[str]) -> Collection[str]:
+def missing_items(table: Table, field: Field) -> Collection[str]:
     """What stands for no item in a column. Among numbers, `nan` is no name."""
-    ids = [cell for cell in sample if cell.lower() not in NO_ID]
+    if field.storage != "text":
+        return ()
+    ids = [cell for cell in table.sample_of(field) if cell.lower() not in NO_ID]
     return NO_ID if all(re.fullmatch(r"[\d.]+", cell) for cell in ids) else NO_ITEM
 
 

@@ -1,5 +1,7 @@
 """Decides whose rows are those that name no user."""
 
+from collections.abc import Collection
+
 from ....common.errors import InputError
 from ..columns.ids import NULL_WORDS, ZEROS, guest_ids, is_among
 from ..messages import counted, joined, quoted
@@ -13,7 +15,21 @@ _MIN_EXCESS = 3
 _MIN_ROWS = 5
 
 
-def complete_baskets(space: Workspace, log: Loaded) -> None:
+def resolve_guests(space: Workspace, logs: Collection[Loaded]) -> bool:
+    """Gives a user to each row that can have one. Returns false if there was nothing to do.
+
+    The table `user_codes` tells that cheaply, and is then still up to date.
+    """
+    space.index(f"FROM interactions WHERE {KEPT}", "user")
+    is_guest = is_among("text", guest_ids(space.options))
+    suspects = [name for (name,) in space.run(f"SELECT text FROM user_codes WHERE {is_guest}")]
+    replaced = bool(suspects) and _resolve_placeholders(space, ", ".join(map(literal, suspects)))
+    for log in logs if "basket" in space.columns_of("interactions") else ():
+        _complete_baskets(space, log)
+    return replaced or bool(space.run("FROM user_codes WHERE text IS NULL"))
+
+
+def _complete_baskets(space: Workspace, log: Loaded) -> None:
     """Some exports give the customer and the time only on the first line of an order."""
     lines = f"{log.condition} AND basket IS NOT NULL"
     for name in ("user", "time"):
@@ -29,13 +45,13 @@ def complete_baskets(space: Workspace, log: Loaded) -> None:
             """)
 
 
-def resolve_placeholders(space: Workspace) -> None:
+def _resolve_placeholders(space: Workspace, suspects: str) -> bool:
     """Gives the rows of users such as 0 or NULL their `fallback`, which may be no user."""
     stored = space.columns_of("interactions")
     fallback = "fallback" if "fallback" in stored else "NULL"
     found = space.run(f"""
         SELECT user, count(*), count(DISTINCT {fallback}) FROM interactions
-        WHERE {_LOGGED} AND {is_among("user", guest_ids(space.options))} GROUP BY user ORDER BY user
+        WHERE {_LOGGED} AND user IN ({suspects}) GROUP BY user ORDER BY user
     """)
     is_shop = bool(stored & {"fallback", "basket"})
     guests: dict[str, int] = {}
@@ -54,6 +70,7 @@ def resolve_placeholders(space: Workspace) -> None:
         )
         ids = joined(f"{quoted(name)} ({counted(rows, 'row')})" for name, rows in guests.items())
         space.notes.add(f"These ids stand for guests: {ids}; --guests changes that")
+    return bool(guests)
 
 
 def name_guests(space: Workspace) -> None:
@@ -74,14 +91,18 @@ def name_guests(space: Workspace) -> None:
 
 def _is_one_person(space: Workspace, name: str, rows: int, people: int, *, is_shop: bool) -> bool:
     """Research data numbers its users from 0, and somebody may be called `null`."""
-    others = f"interactions WHERE {_LOGGED} AND NOT {is_among('user', guest_ids(space.options))}"
+    is_other = f"NOT {is_among('user', guest_ids(space.options))}"
 
     def has_user(condition: str) -> bool:
-        return bool(space.run(f"SELECT 1 FROM {others} AND {condition} LIMIT 1"))
+        users = "SELECT text AS user FROM user_codes"
+        return bool(space.run(f"FROM ({users}) WHERE {is_other} AND {condition} LIMIT 1"))
 
     def is_matched(among: str) -> bool:
-        counts = f"SELECT count(*) AS n FROM {others} AND {among} GROUP BY user"
-        return rows <= _MIN_EXCESS * (space.scalar(f"SELECT max(n) FROM ({counts})") or 0)
+        counts = (
+            f"SELECT user, count(*) AS n FROM interactions WHERE {_LOGGED} AND {among} GROUP BY 1"
+        )
+        most = space.scalar(f"SELECT max(n) FILTER ({is_other}) FROM ({counts})")
+        return rows <= _MIN_EXCESS * (most or 0)
 
     if name in ZEROS:
         is_possible = people <= 1 and (not is_shop or has_user("user IN ('1', '1.0')"))

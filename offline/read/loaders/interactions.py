@@ -24,7 +24,7 @@ from ..parsed import Column, Feature, Interactions
 from ..workspace import Workspace
 from . import export_file
 from .feedback import create_interactions
-from .guests import complete_baskets, name_guests, resolve_placeholders
+from .guests import name_guests, resolve_guests
 from .item_ids import check_item_ids
 from .log_file import load_log
 from .rating_scale import find_positive_rating
@@ -79,9 +79,7 @@ def load_interactions(
         else:
             logs[table.name] = load_log(space, table, kind)
     _note_totals(space, logs)
-    resolve_placeholders(space)
-    for log in logs.values() if "basket" in space.columns_of("interactions") else ():
-        complete_baskets(space, log)
+    has_guests = resolve_guests(space, logs.values())
     # A log's clock cannot be trusted, so all of an erased user's rows go. What they did afterwards
     # comes from the exports, which the store itself puts in order.
     erased += _erase(space, "interactions", f"exported IS NULL AND {KEPT}") if erasures else 0
@@ -90,9 +88,12 @@ def load_interactions(
 
     if not space.scalar(f"SELECT count(*) FROM interactions WHERE {KEPT}"):
         raise _nothing_left(logs, erased)
-    name_guests(space)
+    if has_guests:
+        name_guests(space)
     context = _fetch_context(space, any(table.expects_decimal_commas for table in tables))
-    rows = _fetch(space, find_positive_rating(space, logs), erasures)
+    rows = _fetch(
+        space, find_positive_rating(space, logs), erasures, [] if has_guests or erased else ["user"]
+    )
     check_item_ids(space, logs, rows.item.values)
     space.run(
         "DROP TABLE interactions; CREATE VIEW used_items AS SELECT text AS item FROM item_codes"
@@ -152,7 +153,9 @@ def _erase(space: Workspace, table: str, among: str) -> int:
     """)
 
 
-def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]) -> Interactions:
+def _fetch(
+    space: Workspace, threshold: float | None, erasures: dict[str, float], indexed: list[str]
+) -> Interactions:
     stored = space.columns_of("interactions")
     details = {name: sql for name, sql in _DETAILS.items() if name in stored}
     query = f"""
@@ -171,15 +174,12 @@ def _fetch(space: Workspace, threshold: float | None, erasures: dict[str, float]
     """)
     texts = ["user", "item", *(name for name in details if name != "quantity")]
     numbers = ["positive", "rated", "time", "exported", *details.keys() & {"quantity"}]
-    columns, (position, *arrays) = space.fetch(query, texts, ["position", *numbers])
-    # The joins often keep the order of the files. Where they do not, this restores it.
-    in_order = (position[1:] > position[:-1]).all()
-    order = slice(None) if in_order else np.argsort(position, kind="stable")
-    text = {name: Column(c.values, c.codes[order]) for name, c in zip(texts, columns, strict=True)}
-    number = {name: array[order] for name, array in zip(numbers, arrays, strict=True)}
+    text = dict(zip(texts, space.fetch(query, texts, indexed), strict=True))
+    # A query without joins keeps the order of the files.
+    number = space.arrays(f"SELECT {', '.join(numbers)} FROM ({query})")
 
     def constant(value: np.generic) -> NDArray[Any]:
-        return np.broadcast_to(value, len(position))
+        return np.broadcast_to(value, len(number["time"]))
 
     types = _one_spelling(text["event"]) if "event" in text else Column([""], constant(np.int32(0)))
     return Interactions(

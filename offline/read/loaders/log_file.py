@@ -42,7 +42,7 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
         if "basket" not in kind.chosen:
             columns |= find_basket(space, rest, columns, users["user"])
         values = _values(space, table, columns) | users | context_values(space, context)
-        no_item = missing_items(table.sample_of(columns["item"]))
+        no_item = missing_items(table, columns["item"])
         item = unless_among(values["item"], no_item)
         types = find_event_types(space, table, columns, item) if "event" in columns else []
     meanings: dict[str, Meaning] = {event.name: event.meaning for event in types}
