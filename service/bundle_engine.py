@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..common.errors import KniError
+from ..common.ids import plain_id
 from ..common.iterables import paged
 from ..store.bundle.folder import ITEM_SIDE, Bundle
 from ..store.bundle.items import ItemSide
@@ -45,9 +46,11 @@ class BundleEngine(Engine):
         return paged(self._users.ids if users is None else users, USERS_PER_PAGE)
 
     def _records(self, user: str) -> UserRecords:
-        row = bisect.bisect_left(self._users.ids, user)
-        known = self._users.ids[row : row + 1] == [user]
-        return UserRecords(self._users.record(row) if known else None)
+        for name in (user, plain_id(user)):
+            row = bisect.bisect_left(self._users.ids, name)
+            if self._users.ids[row : row + 1] == [name]:
+                return UserRecords(self._users.record(row))
+        return UserRecords()
 
 
 class _Unpublished:

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..common.errors import InputError, UnavailableError
+from ..common.ids import plain_id
 from ..common.iterables import paged
 from ..store.formats import digest
 from ..store.live.event import Event, LikeRule
@@ -33,7 +34,7 @@ def merge(
     store: Store, syncs: Sequence[ReleaseSync], rule: LikeRule, visitor: str, *, into: str
 ) -> int:
     """Returns how many events the user gained. `syncs` are the releases that serve."""
-    if visitor == into:
+    if plain_id(visitor) == plain_id(into):
         raise InputError(
             "is the user themselves; give the id that they had as a visitor", field="from"
         )

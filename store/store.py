@@ -10,6 +10,7 @@ import orjson
 from pydantic import BaseModel
 
 from ..common.errors import InputError, UnavailableError
+from ..common.ids import other_spelling, plain_id
 from .backends.base import JOB_TIMEOUT, Capacity, Writes, update
 from .backends.connect import connect
 from .bundle.folder import Bundle
@@ -25,6 +26,7 @@ from .live.impressions import impressions_key, stored_impressions
 from .live.item_change import ItemChange
 from .live.recent import RecentEvents
 from .live.records import LiveRecord, live_key, read_pages
+from .live.spellings import respelled
 from .releases.registry import Releases
 from .releases.release import Release
 
@@ -108,6 +110,15 @@ class Store:
 
         It takes one round trip, and another if a user is unknown or has a long live history.
         """
+        floats = {at: plain for at, user in enumerate(users) if (plain := plain_id(user)) != user}
+        if not floats:
+            return self._read(release, users)
+        positions, found = self._read(release, [*users, *floats.values()])
+        for at, plain in zip(floats, found[len(users) :], strict=True):
+            found[at] = _of_both_spellings(found[at], plain)
+        return positions, found[: len(users)]
+
+    def _read(self, release: Release, users: Sequence[str]) -> tuple[Positions, list[UserRecords]]:
         tags = list(map(user_tag, users))
         keys = [release.present_key, self.catalogue.version_key]
         for tag in tags:
@@ -181,6 +192,20 @@ class Store:
 
     def erase(self, user: str, if_changed_at: float | None = None) -> bool:
         """As `Events.erase`, and delete the data. `maintain` finishes an interrupted deletion."""
+        name = respelled(self._backend, [user]).get(user, user)
+        erased, other = self._erase(name, if_changed_at), other_spelling(name)
+        if erased and other and (other == plain_id(name) or self._holds(other)):
+            self._erase(other, None)
+        return erased
+
+    def _holds(self, user: str) -> bool:
+        return any(self._backend.get([live_key(user_tag(user)), *self._trained_keys(user)]))
+
+    def _trained_keys(self, user: str) -> list[str]:
+        releases = self.releases.pointer().releases
+        return [self.releases[name].user_key(user_tag(user)) for name in releases]
+
+    def _erase(self, user: str, if_changed_at: float | None) -> bool:
         started = self.now()
         self._edit_erasures(lambda listed: listed | {user: started})
         erased = self.events.erase(user, if_changed_at)
@@ -198,9 +223,8 @@ class Store:
 
     def _delete_erased(self, user: str, started: float) -> None:
         """The tombstone already hides the user's data. This removes the data itself."""
-        tag = user_tag(user)
-        keys = [self.releases[name].user_key(tag) for name in self.releases.pointer().releases]
-        live, *trained = self._backend.get([live_key(tag), *keys])
+        keys = self._trained_keys(user)
+        live, *trained = self._backend.get([live_key(user_tag(user)), *keys])
         voided = (not _user_records(value, live).trained for value in trained)
         self._backend.delete(list(itertools.compress(keys, voided)))
         self.events.sweep(user)
@@ -230,6 +254,14 @@ def _parse_cursor(value: bytes | None) -> ArchiveCursor | None:
         return None
     require_format(orjson.loads(value)["format"], _CURSOR_FORMAT, "an archive cursor")
     return ArchiveCursor.model_validate_json(value)
+
+
+def _of_both_spellings(as_float: UserRecords, plain: UserRecords) -> UserRecords:
+    """What is stored under 17850.0 comes first, and 17850 supplies the rest."""
+    trained, recent = as_float.trained or plain.trained, as_float if as_float.live else plain
+    if trained and recent.live and recent.live.erased_at > trained.erased_at:
+        trained = None
+    return UserRecords(trained, recent.live, recent.impressions)
 
 
 def _user_records(trained: bytes | None, live: bytes | None) -> UserRecords:

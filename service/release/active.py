@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass
 from functools import cached_property
 
+from ...common.ids import plain_id
 from ...store.releases.experiment import GROUPS
 from ..requests import BatchRecommend, Request, ScoreUsers
 from .attribution import Origin
@@ -43,7 +44,7 @@ class ActiveReleases:
 
     def _assigned(self, canary: ReleaseSync, user: str) -> tuple[ReleaseSync, int]:
         """A user's release, and their group in the experiment."""
-        rest, slot = divmod(zlib.crc32(user.encode(), self._salt), _SLOTS)
+        rest, slot = divmod(zlib.crc32(plain_id(user).encode(), self._salt), _SLOTS)
         return canary if slot < self.canary_percent * (_SLOTS / 100) else self.live, rest % GROUPS
 
     @cached_property

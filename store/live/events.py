@@ -25,6 +25,7 @@ from .event import Event, LikeRule
 from .impressions import impressions_key, with_impressions, without_earlier
 from .pairs import CountChange, PairState, pair_key
 from .records import LIVE_ENTRY, RECORD_PREFIX, Feedback, LiveRecord, live_key
+from .spellings import respelled
 
 _IDS = "event-id:"
 _EVENTS_PER_STEP = 1000
@@ -51,7 +52,9 @@ class Events:
     def add(self, events: Sequence[Event], rule: LikeRule | None = None) -> Added:
         """Store events. One whose id its user already has is ignored."""
         pending: dict[str, list[Event]] = defaultdict(list)
-        for event in events:
+        plain = respelled(self._backend, (event.user for event in events))
+        for given in events:
+            event = replace(given, user=plain[given.user]) if given.user in plain else given
             pending[user_tag(event.user)].append(event)
         added = Added([], [], [], [])
         while pending:

@@ -56,3 +56,30 @@ def test_both_spellings_reach_an_item(store):
     assert (
         sorted(items(history)) == sorted(e["item"] for e in exported(store)) == ["1.10", "5", "500"]
     )
+
+
+def test_both_spellings_reach_a_user(store, bundle):
+    asked = [History("7", 50), History("7.0", 50), History("7.00", 50)]
+    plain, as_float, other = map(items, BundleEngine(bundle).ask(asked))
+    assert (plain == as_float, bool(plain), other) == (True, True, [])
+    with engine_on(store, "cpu") as engine:
+        engine.record([event("7.0", "99")])
+        assert [items(reply) for reply in engine.ask(asked)] == [["99", *plain]] * 2 + [[]]
+        store.erase("7.0")
+        assert not any(map(items, engine.ask(asked)))
+    assert [line["user"] for line in exported(store, "erasure")] == ["7"]
+
+
+@pytest.mark.parametrize("erased", ["7", "7.0"])
+def test_events_that_an_earlier_version_stored_under_a_float_stay(erased, store, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("kni.store.live.events.respelled", lambda *_: {})
+        store.events.add([event("7.0", "99", age=5)])
+    with engine_on(store, "cpu") as engine:
+        engine.record([event("7.0", "1")])
+        plain, as_float = map(items, engine.ask([History("7", 50), History("7.0", 50)]))
+        assert as_float[:2] == ["1", "99"]
+        assert set(as_float) >= set(plain) != set()
+        store.erase(erased)
+        assert not any(map(items, engine.ask([History("7", 50), History("7.0", 50)])))
+    assert exported(store) == []
