@@ -2,6 +2,10 @@
 
 Each maps nodes [n, dim], their neighbours [n, slots, dim] and a mask [n, slots] to new embeddings.
 A node counts as one of its own neighbours.
+
+Weights that all nodes share soon turn every embedding towards the same few directions. That still
+tells a like from a random item, but it cannot rank a catalogue. So each layer has a skip
+connection, starts as the mean of the neighbours, and learns slowly.
 """
 
 from typing import Literal
@@ -14,43 +18,55 @@ from ..nn.pooling import masked_softmax, mean, pooled
 
 EncoderName = Literal["none", "light", "gcn", "sage", "gat"]
 
+RELATIVE_RATE = 0.002
+"""The learning rate of the layers, as a share of the embeddings'."""
 
-class Light(nn.Module):
-    """Propagation with no weights and no activation."""
+
+class Layer(nn.Module):
+    """On its own, it is propagation with no weights and no activation."""
 
     def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
-        return (node + mean(neighbours, mask)) / 2
+        return (node + self.message(node, neighbours, mask)) / 2
+
+    def message(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+        return mean(neighbours, mask)
 
 
-class Gcn(nn.Module):
+def _linear(weight: Tensor) -> nn.Linear:
+    linear = nn.Linear(weight.shape[1], len(weight))
+    linear.load_state_dict({"weight": weight, "bias": torch.zeros(len(weight))})
+    return linear
+
+
+class Gcn(Layer):
     def __init__(self, dim: int, activation: nn.Module) -> None:
         super().__init__()
-        self.update = nn.Sequential(nn.Linear(dim, dim), activation)
+        self.update = nn.Sequential(_linear(torch.eye(dim)), activation)
 
-    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+    def message(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
         return self.update(mean(neighbours, mask))
 
 
-class Sage(nn.Module):
+class Sage(Layer):
     def __init__(self, dim: int, activation: nn.Module) -> None:
         super().__init__()
-        self.update = nn.Sequential(nn.Linear(2 * dim, dim), activation)
+        self.update = nn.Sequential(_linear(torch.eye(2 * dim)[dim:]), activation)
 
-    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+    def message(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
         return self.update(torch.cat([node, mean(neighbours, mask)], dim=1))
 
 
-class Gat(nn.Module):
+class Gat(Layer):
     """Eq. 17 and 19 for each head, with the heads' outputs side by side."""
 
     def __init__(self, dim: int, activation: nn.Module, heads: int) -> None:
         super().__init__()
         self.node_attention = nn.Linear(dim, heads)
         self.neighbour_attention = nn.Linear(dim, heads, bias=False)
-        self.updates = nn.ModuleList(nn.Linear(dim, dim // heads) for _ in range(heads))
+        self.updates = nn.ModuleList(map(_linear, torch.eye(dim).chunk(heads)))
         self.activation = activation
 
-    def forward(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
+    def message(self, node: Tensor, neighbours: Tensor, mask: Tensor) -> Tensor:
         logits = self.node_attention(node)[:, None] + self.neighbour_attention(neighbours)
         logits = functional.leaky_relu(logits, 0.2)
         # The weights add up to 1, so pooling first is the same as transforming each neighbour.
@@ -73,6 +89,6 @@ def layers(name: EncoderName, hops: int, dim: int, heads: int) -> nn.ModuleList:
             case "gat":
                 return Gat(dim, activation, heads)
             case _:
-                return Light()
+                return Layer()
 
     return nn.ModuleList(layer(hop) for hop in range(0 if name == "none" else hops))

@@ -16,11 +16,13 @@ from ..data.graph import Graph
 from ..data.ragged import Ragged
 from ..embedding_model import EmbeddingModel, EmbeddingSettings
 from ..nn.pooling import pooled
-from .encoders import EncoderName, layers
+from .encoders import RELATIVE_RATE, EncoderName, layers
 from .heads import Average, Dot, HeadName, interaction
 
 _NODES_PER_STEP = 4096
 _TANH_DEFAULTS = {"sampled_neighbours": 32, "temperature": 1.0, "l2": 1e-7}
+# An encoder's sampling adds noise of its own.
+_ENCODER_DEFAULTS = {"dropout": 0.25}
 
 
 class PaperSettings(EmbeddingSettings):
@@ -50,7 +52,8 @@ class PaperSettings(EmbeddingSettings):
 
     @model_validator(mode="before")
     @classmethod
-    def _defaults_of_head(cls, given: dict[str, Any]) -> dict[str, Any]:
+    def _dependent_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        given = _ENCODER_DEFAULTS | given if given.get("encoder", "none") != "none" else given
         return _TANH_DEFAULTS | given if given.get("head") == "tanh" else given
 
     @model_validator(mode="after")
@@ -83,6 +86,14 @@ class PaperKni(EmbeddingModel[PaperSettings]):
             self.reranker = PairwiseHead(self.interaction, centred, self.calibration)
         else:
             self.head = _PooledHead(self.interaction, self.calibration)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate, l2 = self.settings.learning_rate, self.settings.l2
+        groups = [
+            {"params": [self.embeddings, *self.interaction.parameters()]},
+            {"params": self.layers.parameters(), "lr": RELATIVE_RATE * rate, "weight_decay": 0},
+        ]
+        return torch.optim.Adam(groups, rate, weight_decay=l2, fused=True)
 
     def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         settings, rows = self.settings, self.graph.with_negatives(self.graph.rows, rng)

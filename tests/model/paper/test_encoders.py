@@ -12,7 +12,7 @@ DIM, HEADS = 6, 2
 
 
 def light(_, node, neighbours):
-    return (node + sum(neighbours) / len(neighbours)) / 2
+    return sum(neighbours) / len(neighbours)
 
 
 def equation_15(layer, _, neighbours):
@@ -45,7 +45,9 @@ def equations_17_and_19(layer, node, neighbours):
 def test_a_layer_equals_its_equation(name, literal, count, seed):
     torch.manual_seed(seed)
     layer = layers(name, hops=2, dim=DIM, heads=HEADS)[0]
+    for parameter in layer.parameters():
+        torch.nn.init.normal_(parameter)
     padded = torch.randn(8, DIM)
     mask = (torch.arange(8) < count).float()
     encoded = layer(padded[:1], padded[None], mask[None])[0]
-    torch.testing.assert_close(encoded, literal(layer, padded[0], padded[:count]))
+    torch.testing.assert_close(encoded, (padded[0] + literal(layer, padded[0], padded[:count])) / 2)
