@@ -90,6 +90,8 @@ def _cells() -> dict[str, Measurement]:
         for name in _ONLY_ON.get(label, _SETS)
     }
     cells["c-book/kni-paper"] = partial(measure_model, model="kni-paper")
+    tanh = partial(measure_model, model="kni-paper", seeds=_SEEDS[:1], head="tanh", patience=3)
+    cells["movie-1m/kni-paper"] = tanh
     cells |= {f"{name}/kni": partial(measure_model, model="kni") for name in _SETS}
     return cells | {f"{_ABLATED_SET}/{label}": run for label, run in _ablations().items()}
 

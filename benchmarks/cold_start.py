@@ -33,12 +33,23 @@ _PARTS = 10
 _K = 10
 
 
+def read_rows(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> str:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return str(path)
+
+
 class Files:
     def __init__(self, folder: Path) -> None:
-        self.rows: dict[str, list[Row]] = {}
-        for name in ("train", "valid", "test", "kg", "items"):
-            with (folder / f"{name}.csv").open(encoding="utf-8", newline="") as file:
-                self.rows[name] = list(csv.DictReader(file))
+        names = "train", "valid", "test", "kg", "items"
+        self.rows = {name: read_rows(folder / f"{name}.csv") for name in names}
 
     def likes(self, *names: str) -> dict[str, set[str]]:
         liked: dict[str, set[str]] = {}
@@ -50,22 +61,19 @@ class Files:
     def engine_without(self, left_out: Callable[[Row], bool]) -> Generator[StoreEngine]:
         """The default model, trained on the other rows of every file."""
         with tempfile.TemporaryDirectory() as scratch:
-            paths = {
-                name: Path(scratch, f"{name}.csv") for name in ("train", "kg", "items", "valid")
-            }
-            for name, path in paths.items():
-                with path.open("w", encoding="utf-8", newline="") as file:
-                    writer = csv.DictWriter(file, list(self.rows[name][0]))
-                    writer.writeheader()
-                    writer.writerows(row for row in self.rows[name] if not left_out(row))
-            train, kg, items, valid = map(str, paths.values())
+            train, kg, items, valid = (
+                write_rows(
+                    Path(scratch, f"{name}.csv"), [r for r in self.rows[name] if not left_out(r)]
+                )
+                for name in ("train", "kg", "items", "valid")
+            )
             inputs = Inputs([train], kg=kg, items=items, valid=valid)
             bundle = train_quietly(inputs, TrainConfig.of("kni", {}), Path(scratch, "bundle"))
             with scratch_engine(bundle) as engine:
                 yield engine
 
 
-def _folds(ids: Iterable[str], count: int) -> list[set[str]]:
+def folds_of(ids: Iterable[str], count: int) -> list[set[str]]:
     shuffled: list[str] = np.random.default_rng(0).permutation(sorted(ids)).tolist()
     return [set(shuffled[fold::_PARTS]) for fold in range(count)]
 
@@ -80,7 +88,7 @@ def _ndcgs(
 
 def new_users(files: Files, folds: int, test_split: str) -> None:
     wanted, now = files.likes(test_split), time.time()
-    groups = _folds(files.likes("train").keys() & wanted.keys(), folds)
+    groups = folds_of(files.likes("train").keys() & wanted.keys(), folds)
     with files.engine_without(lambda _: False) as engine:
         trained = [value for users in groups for value in _ndcgs(engine, users, wanted)]
     before: list[float] = []
@@ -119,7 +127,7 @@ def new_items(files: Files, folds: int, test_split: str) -> None:
     known, wanted = files.likes("train"), files.likes("train", test_split)
     rng = np.random.default_rng(0)
     metrics: list[tuple[float, float, float]] = []
-    for items in _folds((row["item"] for row in files.rows["items"]), folds):
+    for items in folds_of((row["item"] for row in files.rows["items"]), folds):
 
         def left_out(row: Row, items: set[str] = items) -> bool:
             return any(row.get(column) in items for column in ("item", "head", "tail"))

@@ -30,9 +30,12 @@ class Kni:
 
     goal: str | None = None
     hide_types: bool = False
+    hide_text: bool = False
+    text_model: str | None = None
 
     def bundle(self, folder: Path) -> Path:
-        return folder / f"kni-{self.goal or 'default'}{'-untyped' if self.hide_types else ''}"
+        marks = {"untyped": self.hide_types, "no-text": self.hide_text, "encoded": self.text_model}
+        return folder / "-".join(["kni", self.goal or "default", *filter(marks.get, marks)])
 
     def forget(self, folder: Path) -> None:
         """Makes `train` start again."""
@@ -47,8 +50,11 @@ class Kni:
                 [str(folder / "train.csv")],
                 items=str(items) if items.exists() else None,
                 options=ReadOptions(event_column="none" if self.hide_types else None),
+                text_model=self.text_model,
             )
-            config = TrainConfig.of("kni", {"goal": self.goal} if self.goal else {})
+            config = TrainConfig.of(
+                "kni", {"goal": self.goal} | ({"text": False} if self.hide_text else {})
+            )
             started = time.process_time()
             run_training(inputs, config, out, "cpu")
             times.write_text(json.dumps({"training CPU seconds": time.process_time() - started}))

@@ -43,6 +43,10 @@ _NEXT_ITEM = {
     _SASREC: None,
     "kni": Kni(),
 }
+_WITH_TEXT = _NEXT_ITEM | {
+    "kni, no text": Kni(hide_text=True),
+    "kni, text model": Kni(text_model="Xenova/all-MiniLM-L6-v2"),
+}
 _CART = {
     "trending": ranking(baselines.trending),
     "co-occurrence": ranking(baselines.co_occurrence),
@@ -60,9 +64,10 @@ _PURCHASE = {
     "kni": Kni(goal=tasks.PURCHASE),
 }
 _ROWS = {
+    **{name: Row("next item", name, tasks.next_items, _WITH_TEXT) for name in ("beauty", "toys")},
     **{
         name: Row("next item", name, tasks.next_items, _NEXT_ITEM)
-        for name in ("ml-1m-order", "beauty", "toys", "beauty-shuffled")
+        for name in ("beauty-shuffled", "ml-1m-order")
     },
     "cj-cart": Row("baskets", "cj", tasks.carts, _CART),
     "cj-visitor": Row("baskets", "cj", tasks.visitors_carts, _VISITOR),

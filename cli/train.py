@@ -52,6 +52,13 @@ def train(
     goal: Annotated[
         str | None, _setting("The type of event to aim at, such as purchase.", metavar="EVENT")
     ] = None,
+    text_model: Annotated[
+        str | None,
+        _setting(
+            "A sentence encoder in ONNX for the items' text, such as Xenova/all-MiniLM-L6-v2.",
+            metavar="NAME_OR_FOLDER",
+        ),
+    ] = None,
     encoder: Annotated[str | None, _setting("kni-paper: none, light, gcn, sage or gat.")] = None,
     hops: Annotated[int | None, _setting("kni-paper: the encoder's layers.")] = None,
     head: Annotated[str | None, _setting("kni-paper: average, attention, dot or tanh.")] = None,
@@ -73,7 +80,7 @@ def train(
     given = _read_config(config) | {name: v for name, v in flags.items() if v is not None}
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
     train_config = TrainConfig.of(str(given.pop("model", implied)), given)
-    inputs = Inputs(files, kg, items, social, valid, options, users, hold_back)
+    inputs = Inputs(files, kg, items, social, valid, options, users, hold_back, text_model)
     run_training(inputs, train_config, out, device, note, tune)
 
 

@@ -22,6 +22,13 @@ from .data.moments import Moments
 from .data.ragged import Ragged
 
 
+class Fallback(NamedTuple):
+    setting: str
+    """A boolean setting to turn off."""
+    margin: float
+    """The standard errors by which it must validate better to stay on."""
+
+
 class ModelSettings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -39,9 +46,13 @@ class ModelSettings(BaseModel):
     search_space: ClassVar[dict[str, tuple[float, float]]] = {"dim": (32, 256)}
     """The ranges that `--tune` searches. A range is on a log scale unless it starts at zero."""
 
-    def fallbacks(self, graph: Graph) -> list[dict[str, Any]]:
-        """Changes to these settings that training tries in turn, and keeps if they do no worse."""
+    def fallbacks(self, graph: Graph) -> list[Fallback]:
+        """The parts that training tries in turn to do without."""
         return []
+
+    def refinement(self) -> Self | None:
+        """Settings that change only the tables, and so can be tried without training again."""
+        return None
 
     def goal_type(self, graph: Graph) -> int | None:
         """The type of event that the lists aim at, or None for any."""
@@ -96,6 +107,8 @@ class Tables:
     users: Tensor | None = None
     """[users, width]: the `user_embedding` input, if a head takes it."""
     trend: Trend = Trend()
+    first_word: int | None = None
+    """The node of the graph's first word, if `neighbours` has words."""
 
     @property
     def nodes(self) -> Tensor:

@@ -32,6 +32,7 @@ class Inputs:
     options: ReadOptions = field(default_factory=ReadOptions)
     users: str | None = None
     hold_back_hours: float = 0.0
+    text_model: str | None = None
 
     def read(self, reach: int, progress: Progress, now: float | None = None) -> Corpus:
         dataset = read_dataset(
@@ -57,7 +58,9 @@ class Inputs:
         if self.hold_back_hours:
             log, held = hold_back(log, self.hold_back_hours, now)
             progress.say(f"Held back {counted(len(held.time), 'row')} for `kni publish`.")
-        corpus = build_corpus(replace(dataset, interactions=log), valid, reach, now)
+        corpus = build_corpus(
+            replace(dataset, interactions=log), valid, reach, now, self.text_model, progress
+        )
         return replace(corpus, held_back=held, float_items=log.float_items)
 
 

@@ -59,11 +59,13 @@ def exported_changes(
         received = max(change.received, resets.get(change.item, 0.0))
         if change.until is not None or received < since:
             continue
-        line = change.stored() | {"received": received}
+        line = replace(change, received=received, since=None).stored()
         if file and not change.reset:
             line["in_file"] = file.lists(change.item)
             if change.title is not None:
                 line["file_title"] = file.title(change.item)
+            if change.description is not None:
+                line["file_description"] = file.description(change.item)
             if change.attributes:
                 said = {name: file.values(change.item, name) for name in change.attributes}
                 # Values outside the file's columns come from a knowledge graph.
@@ -101,7 +103,11 @@ def _revised(
     item, columns = changes[0].item, before.columns | after.columns
     standing = [change for change in changes if change.stands_at(as_of) and not change.reset]
     was_listed, is_listed = before.lists(item), after.lists(item)
-    title = any(c.title is not None for c in standing) and before.title(item) != after.title(item)
+    differs = {
+        "title": before.title(item) != after.title(item),
+        "description": before.description(item) != after.description(item),
+    }
+    texts = {name for change in standing for name in change.given if differs.get(name)}
     names = {
         name
         for change in standing
@@ -109,19 +115,19 @@ def _revised(
         if name in columns and not same_values(before.values(item, name), after.values(item, name))
     }
     # A newer change is stated anew too, so that the next export has it beside the new file.
-    if not standing or not (title or names or was_listed != is_listed):
+    if not standing or not (texts or names or was_listed != is_listed):
         return []
 
     hidden = next((change.hidden for change in changes if change.hidden is not None), None)
     revised = [ItemChange(item, None, None, hidden, now, reset=True)]
-    for change in (c.without(title=False, names=(), hidden=True) for c in changes if not c.reset):
-        rest = change.without(title=title, names=names, hidden=True)
+    for change in (c.without(["hidden"]) for c in changes if not c.reset):
+        rest = change.without(texts, names)
         if change.received >= as_of or not change.stands_at(as_of):
             revised.append(change)
         elif was_listed and not is_listed:
             revised.append(replace(change, until=as_of))
         else:
-            lost = change.without(title=not title, names=rest.attributes or (), hidden=True)
+            lost = change.without(rest.given, rest.attributes or ())
             revised += [] if lost.is_empty else [replace(lost, until=as_of)]
             revised += [] if rest.is_empty and not lost.is_empty else [rest]
     return revised

@@ -1,7 +1,7 @@
 """The knowledge-enhanced interaction graph. Nodes are items, then entities, then users."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
 
@@ -63,7 +63,7 @@ class Rows:
         return bool(np.count_nonzero(~self.clicked) > _MIN_NEGATIVES * len(self))
 
     def __getitem__(self, chosen: NDArray[Any] | slice) -> "Rows":
-        return Rows(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return Rows(*(getattr(self, f.name)[chosen] for f in fields(self)))
 
     def entries(self, places: NDArray[np.intp]) -> Entries:
         columns = self.items, self.times, self.clicked, self.types, self.quantities, self.baskets
@@ -99,7 +99,9 @@ class Graph:
     event_types: tuple[str, ...] = ("",)
     """The name of each type of event, where "" is that of rows with none."""
     words: Ragged | None = None
-    """The numbers of the words in each item's title."""
+    """The numbers of the words and phrases in each item's text, with their weights."""
+    embeddings: dict[str, NDArray[np.float16]] = field(default_factory=dict[str, Any])
+    """[items, components]: that of a text model, named "text", and any ready-made ones."""
 
     @property
     def first_user(self) -> int:

@@ -1,4 +1,4 @@
-"""The item side: each item pools itself, its entities and, in an ordered log, its words."""
+"""The item side: each item pools itself, its entities, its words and its embeddings."""
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from ..nn.sparse import Renumbering, matrix, normalize, pool, row_numbers, weigh
 from .settings import KniSettings
 from .spectral import spectral_start
 
-_ENTITY_WEIGHT, _ORDERED_ENTITY_WEIGHT = 0.5, 1.0
+_WEIGHT, _ORDERED_WEIGHT = 0.5, 1.0
+"""That of each kind of content, beside the item's own embedding."""
 _RANDOM_LENGTH = 0.3
 # Vectors are only partly normalised, so that their length still reflects confidence.
 _POWER = 0.75
@@ -26,9 +27,6 @@ class ItemEncoder(nn.Module):
         links = graph.links.take(np.arange(graph.items))
         facts = matrix(links.where(links.members >= graph.items), graph.first_user)
         facts = facts[:, graph.items :]
-        if settings.order and graph.words:
-            words = matrix(graph.words, int(graph.words.members.max()) + 1)
-            facts = csr_array(hstack([facts, words], format="csr"))
         # A spectral start already knows the next events, so the head would trust it too much.
         if settings.order and not (settings.friends and graph.friends):
             liked = torch.as_tensor(graph.clicks() > 0)[:, None]
@@ -38,18 +36,31 @@ class ItemEncoder(nn.Module):
         self.items = nn.Parameter(start)
         self.shift = nn.Parameter(torch.zeros_like(start))
         """This is added to an item's vector when the item is in a user's history."""
-        means = with_data(facts, 1 / facts.sum(axis=0)[facts.indices]).T.tocsr()
-        self.entities = nn.Parameter(weighted_sums(means, start))
         degrees = np.diff(facts.indptr)[row_numbers(facts)]
-        weight = _ORDERED_ENTITY_WEIGHT if settings.order else _ENTITY_WEIGHT
-        self._facts = with_data(facts, weight * degrees**-0.5)
+        weight = _ORDERED_WEIGHT if settings.order else _WEIGHT
+        parts = [with_data(facts, weight * degrees**-0.5)]
+        self.first_word = None
+        if settings.text and graph.words:
+            self.first_word = graph.first_user
+            parts.append(weight * _tf_idf(graph.words))
+        self._facts = facts = csr_array(hstack(parts, format="csr"))
+        means = with_data(facts, 1 / np.bincount(facts.indices)[facts.indices]).T.tocsr()
+        self.entities = nn.Parameter(weighted_sums(means, start))
+
+        wanted = (
+            name for name in graph.embeddings if (settings.vectors, settings.text)[name == "text"]
+        )
+        tables = [np.empty((graph.items, 0), np.float16), *(graph.embeddings[n] for n in wanted)]
+        self._embeddings = np.hstack(tables) * np.float16(weight)
+        projection = torch.randn(self._embeddings.shape[1], settings.dim) / settings.dim**0.5
+        self.projection = nn.Parameter(projection)
 
     def forward(
         self, items: NDArray[np.integer], shown: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """The history vectors and candidate vectors of some distinct items, each [items, dim].
 
-        Where `shown` [items] is false, an item is made of its entities alone.
+        Where `shown` [items] is false, an item is made of its content alone.
         """
         pooled, shift = _rows(self.items, items), _rows(self.shift, items)
         facts = self._facts[items]
@@ -58,13 +69,16 @@ class ItemEncoder(nn.Module):
         if self._facts.nnz:
             used = Renumbering(facts.shape[1], facts.indices)
             pooled = pooled + pool(used.columns(facts), _rows(self.entities, used.ids))
+        if len(self.projection):
+            embeddings = torch.as_tensor(self._embeddings[items], device=pooled.device).float()
+            pooled = pooled + embeddings @ _rows(self.projection, np.arange(len(self.projection)))
         return normalize(pooled + shift, _POWER), normalize(pooled, _POWER)
 
     def nodes(self) -> Tensor:
         return torch.cat([self.items, self.entities])
 
     def neighbours(self, vectors: Tensor) -> Ragged:
-        """Each item and its entities, with their weights in its vector."""
+        """Each item and its weightiest entities and words, with their weights in its vector."""
         facts, items = self._facts, np.arange(len(vectors))
         lengths = vectors.norm(dim=1).cpu().numpy().astype(np.float64)
         # A sum of length n became one of length n^(1 - power), which gives the factor back.
@@ -73,7 +87,16 @@ class ItemEncoder(nn.Module):
         members = np.concatenate([items, facts.indices + len(items)])
         factors *= lengths > 0
         weights = np.concatenate([np.ones(len(items)), facts.data]) * factors[owners]
-        return Ragged.group(owners, members, weights, len(items)).take(items, 1 + _LISTED_ENTITIES)
+        order = np.argsort(-np.where(members == owners, np.inf, weights), kind="stable")
+        lists = Ragged.group(owners[order], members[order], weights[order], len(items))
+        return lists.take(items, 1 + _LISTED_ENTITIES)
+
+
+def _tf_idf(words: Ragged) -> csr_array:
+    """[items, words], with rows of unit length."""
+    counts, owners = np.bincount(words.members), words.owners()
+    weights = words.values * np.log1p(len(words) / counts)[words.members]
+    return matrix(words, len(counts), weights / np.sqrt(np.bincount(owners, weights**2))[owners])
 
 
 def _rows(table: Tensor, ids: NDArray[np.integer]) -> Tensor:

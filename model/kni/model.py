@@ -20,12 +20,13 @@ from .head import KniHead, SetHead
 from .item_statistics import STATISTICS, item_statistics
 from .next_event import NextEventObjective
 from .objective import SetObjective
+from .propagation import propagate
 from .repeat_head import RepeatHead
 from .sequence_head import SequenceExplainer, SequenceHead
 from .settings import KniSettings
 
 _ITEMS_PER_STEP = 1 << 14
-_SHIFT_RATE = 0.4
+_SLOW_RATE = 0.4
 _NETWORK_RATE, _SMALL_PARAMETER_RATE = 0.002, 0.008
 
 
@@ -62,7 +63,8 @@ class Kni(Model[KniSettings]):
     def optimizer(self) -> Optimizer:
         encoder, rate = self.encoder, self.settings.learning_rate
         tables = RowAdagrad(
-            [(encoder.items, rate), (encoder.entities, rate), (encoder.shift, _SHIFT_RATE * rate)]
+            [(table, rate) for table in (encoder.items, encoder.entities)]
+            + [(table, _SLOW_RATE * rate) for table in (encoder.shift, encoder.projection)]
         )
         if isinstance(self._objective, SetObjective):
             return tables
@@ -89,6 +91,8 @@ class Kni(Model[KniSettings]):
             if isinstance(self.repeat_head, RepeatHead):
                 traits = self.repeat_head.learned_traits(history[part, :dim].float())
                 history[part, dim:-STATISTICS] = traits
+        if weight := self.settings.propagation:
+            propagate(graph, weight, vectors, history[:, :dim])
         if self.repeat_head:
             history[:, -STATISTICS:] = self.tensor(item_statistics(graph)[1][-1])
         return Tables(
@@ -96,6 +100,7 @@ class Kni(Model[KniSettings]):
             history_vectors=history,
             bias=self.bias.static(BiasInputs(graph, self.device)),
             trend=self.bias.trend(),
+            first_word=self.encoder.first_word,
             describe=lambda: (self.encoder.nodes().detach(), self.encoder.neighbours(vectors)),
         )
 

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from ...common.errors import InputError
 from ...common.event_types import model_type
-from ..base import ModelSettings
+from ..base import Fallback, ModelSettings
 from ..data.graph import Graph
 
 _MIN_GOAL_EVENTS = 100
+_PROPAGATION = 0.4
 
 
 class KniSettings(ModelSettings):
@@ -24,6 +25,9 @@ class KniSettings(ModelSettings):
     negatives: int = Field(default=512, ge=1, description="Negative samples that a batch shares.")
     skip_weight: float = Field(default=0.5, ge=0, description="Weighs the loss on rows labelled 0.")
     friends: bool = Field(default=True, description="Use --social. By default, if it helps.")
+    text: bool = Field(default=True, description="Use the items' text. By default, if it helps.")
+    vectors: bool = Field(default=True, description="Use ready-made vectors, on the same terms.")
+    propagation: float = Field(default=0, ge=0, description="By default 0.4, if that helps.")
     batch_likes: int = Field(default=64_000, ge=1, description="Likes in each step.")
 
     order: bool = Field(
@@ -41,15 +45,21 @@ class KniSettings(ModelSettings):
         "epochs": (4, 40),
     }
 
-    def fallbacks(self, graph: Graph) -> list[dict[str, Any]]:
+    def fallbacks(self, graph: Graph) -> list[Fallback]:
         """An order can be mere chance, as when people rate what they saw long ago."""
         plain = len(graph.event_types) == 1 and not graph.has_baskets
         doubtful = {
-            "order": graph.timed and plain and not self.for_graph(graph).repeats,
-            "friends": graph.friends is not None,
+            Fallback("order", 1): graph.timed and plain and not self.for_graph(graph).repeats,
+            Fallback("friends", 1): graph.friends is not None,
+            Fallback("text", 0): graph.words is not None or "text" in graph.embeddings,
+            Fallback("vectors", 0): bool(graph.embeddings.keys() - {"text"}),
         }
-        unset = (name for name in doubtful if name not in self.model_fields_set)
-        return [{name: False} for name in unset if doubtful[name]]
+        given = self.model_fields_set
+        return [part for part in doubtful if doubtful[part] and part.setting not in given]
+
+    def refinement(self) -> Self | None:
+        given = "propagation" in self.model_fields_set
+        return None if given else self.model_copy(update={"propagation": _PROPAGATION})
 
     def goal_type(self, graph: Graph) -> int | None:
         if self.goal is None:

@@ -12,13 +12,14 @@ from ...common.errors import InputError
 from ...common.event_types import PURCHASE, model_type
 from ...model.data.graph import Graph, Rows
 from ...model.data.ragged import Ragged, pair_keys
-from ...store.bundle.items import Attribute, Listing, Origin
+from ...store.bundle.items import Attribute, Listing, Origin, description_digest
+from ..progress import Progress
 from ..read import Dataset
 from ..read.parsed import Column, Friendships, Interactions, ItemTable, UserTable, numbered
 from .context import coded, context_fields
 from .future_times import corrected_times
+from .item_content import ItemContent, item_content
 from .knowledge import build_knowledge
-from .words import title_words
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Corpus:
     titles: list[str | None]
     hidden: list[int]
     attributes: dict[str, Attribute]
+    names: dict[int, str]
+    """The name of each entity that has one."""
+    content: ItemContent
     listing: Listing
     items_read: float | None
     graph: Graph
@@ -53,7 +57,14 @@ class Corpus:
     float_items: bool = False
 
 
-def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: float) -> Corpus:
+def build_corpus(
+    dataset: Dataset,
+    valid: Interactions | None,
+    reach: int,
+    now: float,
+    text_model: str | None = None,
+    progress: Progress | None = None,
+) -> Corpus:
     """Number the users, items and entities, and build their graph.
 
     `valid` holds any validation rows. Entities beyond `reach` hops are dropped, and no row of the
@@ -92,8 +103,10 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
     if not rows.clicked.any():
         raise InputError("every purchase was returned, so there is nothing to learn from")
     graph = Graph(len(users), len(items), rows, knowledge.links, knowledge.relations, None, types)
-    if graph.ordered:
-        graph = replace(graph, words=title_words([titles.get(item) for item in items]))
+    content = item_content(
+        dataset.catalogue, item_numbers, text_model, progress or Progress(quiet=True)
+    )
+    graph = replace(graph, words=content.words, embeddings=content.whitened(len(items)))
     if dataset.social:
         graph = replace(graph, friends=_friends(dataset.social, user_numbers))
     return Corpus(
@@ -102,6 +115,8 @@ def build_corpus(dataset: Dataset, valid: Interactions | None, reach: int, now: 
         titles=[titles.get(item) for item in items],
         hidden=sorted(item_numbers[item] for item in hidden if item in item_numbers),
         attributes=knowledge.attributes,
+        names=knowledge.names,
+        content=content,
         listing=_listing(items, logged, dataset.catalogue, knowledge.unchanged),
         items_read=dataset.catalogue.unchanged.read_at if dataset.catalogue else None,
         graph=graph,
@@ -132,7 +147,11 @@ def _listing(
         n: listed.get(item) for n, item in enumerate(items) if titles.get(item) != listed.get(item)
     }
     columns = catalogue.unchanged.columns if catalogue else []
-    return Listing(np.array(origins, np.int8), columns, renamed, attributes)
+    digests = None
+    if catalogue and (texts := catalogue.unchanged.descriptions):
+        digests = [description_digest(texts[item]) if item in texts else 0 for item in items]
+        digests = np.array(digests, np.uint64)
+    return Listing(np.array(origins, np.int8), columns, renamed, attributes, digests)
 
 
 def _orders_as_purchases(log: Interactions) -> Interactions:

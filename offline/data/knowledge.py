@@ -1,7 +1,8 @@
 """Builds graph links and filterable attributes from the knowledge graph and the items file."""
 
 import itertools
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,9 @@ from ...store.bundle.items import NO_ATTRIBUTE, Attribute
 from ..read.attributes import graph_attributes
 from ..read.parsed import ItemTable, Triples, numbered
 
+# This matches `name`, Freebase's `type.object.name`, `rdfs:label`, `skos:prefLabel` and the like.
+_NAMING = re.compile(r"(^|[./#:])(has_?|pref)?(name|label|title)>?$", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
 class Knowledge:
@@ -21,6 +25,7 @@ class Knowledge:
     attributes: dict[str, Attribute]
     unchanged: dict[str, Attribute]
     """The attributes that the changes in exports touched, as they are without those changes."""
+    names: dict[int, str]
 
 
 def build_knowledge(
@@ -66,7 +71,19 @@ def build_knowledge(
     if catalogue and (names := catalogue.unchanged.changed_names):
         found = _attributes(items, triples, catalogue.unchanged.attributes, node_of)
         unchanged = {name: found.get(name, NO_ATTRIBUTE) for name in names}
-    return Knowledge(links, len(relations), attributes, unchanged)
+    # The first name of an entity wins.
+    named = dict(reversed([*_entity_names(triples, node_of)])) if triples else {}
+    return Knowledge(links, len(relations), attributes, unchanged, named)
+
+
+def _entity_names(
+    triples: Triples, node_of: Mapping[str | tuple[str, str], int]
+) -> Iterator[tuple[int, str]]:
+    naming = np.array([bool(_NAMING.search(name)) for name in triples.relation.values], bool)
+    chosen = naming[triples.relation.codes]
+    for head, tail in zip(triples.head.codes[chosen], triples.tail.codes[chosen], strict=True):
+        if (node := node_of[triples.head.values[head]]) >= 0:
+            yield node, triples.tail.values[tail]
 
 
 def _key(fact: tuple[str, str]) -> tuple[str, str]:

@@ -14,10 +14,11 @@ from torch import Tensor
 from ...model.base import input_names
 from ...model.data.graph import Graph
 from ...model.predictor import Predictor
+from ...store.bundle.content import Content
 from ...store.bundle.fixed_point import FixedPoint
 from ...store.bundle.folder import Bundle
 from ...store.bundle.items import ItemSide
-from ...store.bundle.manifest import Head, Manifest, ScoreMeaning, ServingConfig
+from ...store.bundle.manifest import Head, Launches, Manifest, ScoreMeaning, ServingConfig
 from ...store.bundle.users import TRAINED_ENTRY, UserSide
 from ...store.formats import id_hashes
 from ..data.corpus import Corpus
@@ -27,6 +28,8 @@ from ..report import REPORT, render_report
 from ..training.checkpoint import discard_checkpoint
 from ..training.train import Trained
 from .ann import index_for
+from .content import ItemFeatures, fill_blank_vectors, fit_content
+from .launches import fit_launches
 from .onnx import export_head, require_finite
 from .ranker import ranker_parts
 
@@ -38,8 +41,12 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
     """Export on the whole graph, so that the rows that training held out are served too."""
     graph, model = corpus.graph, trained.model
     predictor = Predictor(model, graph)
+    features, text_model = ItemFeatures(corpus, predictor), corpus.content.text_model
+    content = fit_content(features, predictor)
+    fill_blank_vectors(content, features, predictor)
+    launches = fit_launches(content, features, predictor)
     index, indexing = index_for(predictor) or (None, None)
-    items = _item_side(corpus, predictor, index)
+    items = _item_side(corpus, predictor, index, content)
     ranker = ranker_parts(corpus, trained.ranker, items.id_hashes)
     users = replace(_user_side(corpus, predictor), **ranker.user_side)
     manifest = Manifest(
@@ -57,13 +64,14 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         settings=model.settings.model_dump(),
         metrics={name: result.metrics for name, result in trained.results.items()},
         main_metric=graph.main_metric,
-        serving=_serving(corpus, predictor, users, trained.popular),
+        serving=_serving(corpus, predictor, users, trained.popular, launches),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),
         ranker=ranker.config,
         score_meaning=_score_meaning(trained),
         explanation=model.explanation,
         index=indexing,
+        text_model=text_model.digest if text_model else None,
     )
     bundle = Bundle.write(
         out,
@@ -88,7 +96,9 @@ def _score_meaning(trained: Trained) -> ScoreMeaning:
     return "rating" if rows.rated[~rows.clicked].mean() > 0.5 else "click"
 
 
-def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None) -> ItemSide:
+def _item_side(
+    corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None, content: Content
+) -> ItemSide:
     model, graph, tables = predictor.model, predictor.graph, predictor.tables
     by_degree = np.argsort(-graph.likes.lengths)[: np.count_nonzero(graph.likes.lengths)]
     spread = by_degree[np.linspace(0, len(by_degree) - 1, _CHECKED_USERS).astype(int)]
@@ -106,7 +116,12 @@ def _item_side(corpus: Corpus, predictor: Predictor, index: NDArray[Any] | None)
         owned = [predictor.repeat_inputs(predictor.repeats(users)[0]) for users in groups]
         repeat_head = export_head(model.repeat_head, owned)
     vectors = FixedPoint.of(_finite_array("item vectors", tables.vectors))
+    encoder = corpus.content.text_model
     return ItemSide(
+        content=content,
+        text_model=np.frombuffer(encoder.graph, np.uint8) if encoder else None,
+        tokenizer=np.frombuffer(encoder.tokenizer, np.uint8) if encoder else None,
+        names=corpus.names,
         head=head,
         reranker=reranker,
         repeat_head=repeat_head,
@@ -143,7 +158,11 @@ def _user_side(corpus: Corpus, predictor: Predictor) -> UserSide:
 
 
 def _serving(
-    corpus: Corpus, predictor: Predictor, users: UserSide, popular: tuple[float, float]
+    corpus: Corpus,
+    predictor: Predictor,
+    users: UserSide,
+    popular: tuple[float, float],
+    launches: Launches,
 ) -> ServingConfig:
     model, graph, trend = predictor.model, predictor.graph, predictor.tables.trend
     goal = model.settings.goal_type(graph)
@@ -161,6 +180,7 @@ def _serving(
         baskets=model.in_order and graph.has_baskets,
         all_entries_stand=len(users.entries) == len(predictor.entries.items),
         cold_bias=_cold_bias(predictor.graph, predictor.tables.bias.cpu().numpy()),
+        launches=launches,
         trend_weight=trend.weight,
         half_life=trend.half_life,
         popularity_floor=trend.floor,

@@ -33,6 +33,8 @@ def fingerprint(model: AnyModel, corpus: Corpus) -> str:
     for part in (rows, corpus.validation, graph.links, graph.friends, graph.words):
         for field in fields(part) if part is not None else ():
             digest.update(np.ascontiguousarray(getattr(part, field.name)).data)
+    for table in graph.embeddings.values():
+        digest.update(table.data)
     return digest.hexdigest()
 
 

@@ -1,5 +1,6 @@
 """From a corpus to a model: split, fit, calibrate, evaluate, and refit on all rows."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ import torch
 from pydantic import ValidationError
 
 from ...common.errors import InputError
-from ...model.base import AnyModel, ModelSettings
+from ...model.base import AnyModel, ModelSettings, Trend
 from ...model.registry import MODELS
 from ..data.corpus import Corpus
 from ..data.holdout import split
@@ -25,6 +26,7 @@ from .fit import Curve, fit, threads_for
 from .ranker import TrainedRanker, train_ranker
 
 _NEGLIGIBLE_SHARE = 0.02
+_MIN_AUC_GAIN, _CLEAR_AUC_GAIN = 0.001, 0.01
 
 
 @dataclass(frozen=True)
@@ -90,13 +92,26 @@ def train_on_split(
 ) -> Trained:
     """Train without the held-out rows, and calibrate and evaluate on them."""
     trained = _train(corpus, config, context, progress, out, deadline)
-    for simpler in config.settings.fallbacks(corpus.graph):
-        progress.say(f"Training again with {simpler}, which is simpler, unless it validates worse.")
-        config = TrainConfig.of(config.model, {**trained.config.given, **simpler})
+    for setting, margin in config.settings.fallbacks(corpus.graph):
+        # With no rows to validate on, a part is kept unless it had a margin to clear.
+        if not (margin or context.broadcast(trained.metric is not None)):
+            continue
+        progress.say(f"Training again with {setting} = false, to see whether that part helps.")
+        config = TrainConfig.of(config.model, {**trained.config.given, setting: False})
         other = _train(corpus, config, context, progress, None, deadline)
-        if context.broadcast((other.metric or 0) >= (trained.metric or 0) - _noise(trained, other)):
+        if not (helps := context.broadcast(_is_better(trained, other, margin))):
             trained = other
-    return trained
+        progress.say(f"Chose {setting} = {str(helps).lower()}.")
+    return _refined(trained)
+
+
+def _is_better(full: Trained, simpler: Trained, margin: float) -> bool:
+    """With no margin to clear, a clear gain in AUC also outweighs a loss that may be noise."""
+    gain, noise = (full.metric or 0) - (simpler.metric or 0), _noise(full, simpler)
+    first, second = (run.results["model"].metrics.get("auc", 0) for run in (full, simpler))
+    if not margin and first - second > _CLEAR_AUC_GAIN:
+        margin = -2
+    return gain > margin * noise
 
 
 def _noise(first: Trained, second: Trained) -> float:
@@ -164,10 +179,30 @@ def _train(
     curve = fit(model, model.settings.epochs, validation, context, progress, checkpoint, deadline)
     with threads_for(len(graph.rows)):
         model.adapt(validation.moments)
-    with torch.no_grad():
-        predictor = validation.predictor(model)
-        validation.calibrate(predictor)
-        results = {"model": validation.evaluate(predictor)}
-    results |= validation.baselines()
-    popular = validation.calibrate_popularity(predictor.tables.trend.popularity(graph))
+    result, trend = _calibrated(model, validation)
+    results = {"model": result} | validation.baselines()
+    popular = validation.calibrate_popularity(trend.popularity(graph))
     return Trained(config, model, curve, validation, results, popular)
+
+
+@torch.no_grad()
+def _calibrated(model: AnyModel, validation: Validation) -> tuple[EvalResult, Trend]:
+    predictor = validation.predictor(model)
+    validation.calibrate(predictor)
+    return validation.evaluate(predictor), predictor.tables.trend
+
+
+def _refined(trained: Trained) -> Trained:
+    """Keep the model's refinement if it raises AUC, and NDCG@10 does not fall."""
+    model, before = trained.model, trained.results["model"].metrics
+    plain, calibration = model.settings, copy.deepcopy(model.calibration.state_dict())
+    if not ((refined := plain.refinement()) and before.keys() >= {"auc", "ndcg@10"}):
+        return trained
+    model.settings = refined
+    result, _ = _calibrated(model, trained.validation)
+    auc, ranking = (result.metrics[name] - before[name] for name in ("auc", "ndcg@10"))
+    if auc > _MIN_AUC_GAIN and ranking >= 0:
+        return replace(trained, results=trained.results | {"model": result})
+    model.settings = plain
+    model.calibration.load_state_dict(calibration)
+    return trained

@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -51,10 +51,12 @@ class Attributes:
     def values_of(self, item: int, name: str) -> list[str]:
         return self._current[name].values_of(item)
 
-    def facts(self, item: int) -> Iterator[tuple[str, str, int]]:
+    def facts(
+        self, item: int, among: Iterable[str] | None = None
+    ) -> Iterator[tuple[str, str, int]]:
         """An item's (attribute, value, node), where the node is -1 outside the graph."""
-        for name, column in self._current.items():
-            if not (values := column.values_of(item)):
+        for name in self._current if among is None else among:
+            if not (values := self.values_of(item, name)):
                 continue
             table = self.trained.get(name) or ValueTable(NO_ATTRIBUTE)
             trained = table.attribute

@@ -8,54 +8,55 @@ import copy
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...common.errors import NotFoundError
-from ...common.values import canonical
+from ...common.iterables import paged
 from ...store.bundle.fixed_point import FixedPoint
 from ...store.bundle.items import NO_ATTRIBUTE, ItemSide, Origin
 from ...store.formats import id_hashes
 from ...store.live.item_change import ItemChange
 from ..replies import Item
 from .attributes import Attributes
+from .centroids import CentroidPlacer
 from .id_index import IdIndex
+from .launches import LAUNCH
+from .new_items import ContentPlacer, Details, NewItem, Placement
 from .vectors import RowTable, Vectors
 
-_PEERS_PER_FACT = 256
+_PLACED_PER_STEP = 128
+_NO_DETAILS = Details()
 
-_Facts = tuple[tuple[str, str], ...]
 _NewValues = dict[str, dict[int, list[str]]]
 
 
-@dataclass(frozen=True)
-class Centroid:
-    """The mean of the trained items that share one fact, which stands in for it in new items."""
-
-    node: int
-    weight: float
-    vector: NDArray[np.float32]
-    history_vector: NDArray[np.float32]
-
-
 class Catalogue:
-    def __init__(self, side: ItemSide, as_of: float) -> None:
+    def __init__(self, side: ItemSide, as_of: float, text_model: str | None = None) -> None:
         """`as_of` is the time at which training read the items file."""
         self.trained_size = len(side.ids)
         self.ids = side.ids
         self.titles = side.titles
-        """Later versions write to both lists, so they may be longer than this catalogue."""
+        self._details: list[Details] = []
+        """Later versions write to these lists, so they may be longer than this catalogue."""
+        self.launches: NDArray[Any] = np.empty(0, LAUNCH)
+        """One for each added item."""
+        self.names = side.names
         self.attributes = Attributes(side.attributes)
         self.vectors = Vectors(FixedPoint(side.vectors, side.vector_steps, side.rotation))
         self.history_vectors = RowTable(side.history_vectors)
         self.id_index = IdIndex(side.id_hashes)
-        self._side, self._as_of = side, as_of
+        self._side, self._as_of, self._text_model = side, as_of, text_model
         self._hidden, self._exists = np.zeros(len(side.ids), bool), np.ones(len(side.ids), bool)
         self._hidden[side.hidden] = True
         self.visible = ~self._hidden
-        self._centroids: dict[tuple[str, str], Centroid] = {}
+        self._placer = (
+            ContentPlacer(side.content)
+            if side.content
+            else CentroidPlacer(self.attributes, self.vectors, self.history_vectors)
+        )
 
     def __len__(self) -> int:
         return len(self.visible)
@@ -98,18 +99,37 @@ class Catalogue:
                     changed.titles[position] = change.title
                 for name, given in (change.attributes or {}).items():
                     values[name][position] = list(dict.fromkeys(given))
+            if position >= self.trained_size:
+                changed._describe(position - self.trained_size, change)
             if change.hidden is not None:
                 changed._hidden[position] = change.hidden
         visible = changed._exists & ~changed._hidden
         changed.visible = self.visible if np.array_equal(visible, self.visible) else visible
         changed.attributes = self.attributes.replaced(values)
-        moved = {item for name in self._graph_names(values) for item in values[name]}
-        changed._place([item for item in moved if item >= self.trained_size], len(visible))
+        changed._place(np.unique([p for p in positions if p >= self.trained_size]).astype(np.intp))
+        if changed.launches.tobytes() == self.launches.tobytes():
+            changed.launches = self.launches
         return changed
 
-    def centroids(self, position: int) -> list[tuple[float, Centroid]]:
-        """What a new item's vector is made of: each of its facts in the graph, and its share."""
-        return self._shares(self._graph_facts(position))
+    def new_item(self, position: int) -> NewItem:
+        facts = self.attributes.facts(position, self.attributes.changed_names)
+        details = self._details[position - self.trained_size]
+        return NewItem(self.titles[position], list(facts), details)
+
+    def placement(self, position: int) -> Placement:
+        """What an added item's vector is made of."""
+        return self._placer.place([self.new_item(position)])
+
+    def words(self, position: int) -> dict[int, str]:
+        """An item's words that are in the graph, by their nodes."""
+        if not (content := self._side.content):
+            return {}
+        if position < self.trained_size:
+            nodes = self._side.neighbours[slice(*self._side.neighbour_starts[position:][:2])]
+        else:
+            nodes = self.placement(position).nodes
+        first = content.first_word
+        return {node: content.words[node - first] for node in nodes.tolist() if node >= first}
 
     def _grown(self, items: Sequence[str]) -> tuple["Catalogue", list[int]]:
         """A copy to write to, which has a position for each of the items, and those positions."""
@@ -119,8 +139,11 @@ class Catalogue:
         # Copying the lists would cost more than all the rest of a small change.
         if self.ids is self._side.ids or len(self.ids) != size:
             grown.ids, grown.titles = self.ids[:size], self.titles[:size]
+            grown._details = self._details[: len(self.launches)]
         grown.ids += new
         grown.titles += [None] * len(new)
+        grown._details += [_NO_DETAILS] * len(new)
+        grown.launches = np.concatenate([self.launches, np.zeros(len(new), LAUNCH)])
         blank = np.zeros(len(new), bool)
         grown._hidden = np.concatenate([self._hidden, blank])
         grown._exists = np.concatenate([self._exists, blank])
@@ -139,49 +162,33 @@ class Catalogue:
             original = listing.attributes.get(name) or side.attributes.get(name, NO_ATTRIBUTE)
             values[name][position] = original.values_of(position)
 
-    def _place(self, items: Sequence[int], size: int) -> None:
-        """Give these added items the vectors that follow from their attributes."""
-        groups: dict[_Facts, list[int]] = defaultdict(list)
-        for item in items:
-            groups[self._graph_facts(item)].append(item)
-        vectors, history_vectors = [], []
-        for facts, members in groups.items():
-            shares = self._shares(facts)
-            vectors.append((members, sum(share * c.vector for share, c in shares)))
-            history_vectors.append((members, sum(share * c.history_vector for share, c in shares)))
-        self.vectors = self.vectors.changed(size, vectors)
-        self.history_vectors = self.history_vectors.changed(size, history_vectors)
+    def _describe(self, number: int, change: ItemChange) -> None:
+        """Apply the parts of a change that only an added item keeps."""
+        details, times = self._details[number], self.launches["time"]
+        if change.reset:
+            details, times[number] = _NO_DETAILS, 0
+        elif change.stands_at(self._as_of):
+            times[number] = min(times[number] or np.inf, change.first_time)
+            if change.description is not None:
+                details = details._replace(description=change.description)
+            if change.vector is not None:
+                details = details._replace(vector=np.array(change.vector, np.float32))
+        if change.encodings and self._text_model in change.encodings:
+            details = details._replace(encoding=change.encodings[self._text_model])
+        self._details[number] = details
 
-    def _graph_names(self, names: Iterable[str]) -> list[str]:
-        trained = self.attributes.trained
-        return [name for name in names if name in trained and trained[name].graph_codes]
-
-    def _graph_facts(self, item: int) -> _Facts:
-        attributes = self.attributes
-        facts = {
-            (name, form)
-            for name in self._graph_names(attributes.changed_names)
-            for form in map(canonical, attributes.values_of(item, name))
-            if form in attributes.trained[name].graph_codes
-        }
-        return tuple(sorted(facts))
-
-    def _shares(self, facts: _Facts) -> list[tuple[float, Centroid]]:
-        centroids = list(itertools.starmap(self._centroid, facts))
-        total = sum(centroid.weight for centroid in centroids)
-        return [(centroid.weight / total, centroid) for centroid in centroids]
-
-    def _centroid(self, name: str, value: str) -> Centroid:
-        if (name, value) not in self._centroids:
-            table = self.attributes.trained[name]
-            attribute, codes = table.attribute, table.graph_codes[value]
-            peers = attribute.items[np.isin(attribute.codes, codes)]
-            sample = peers[:: -(-len(peers) // _PEERS_PER_FACT)]
-            self._centroids[name, value] = Centroid(
-                node=int(attribute.nodes[codes[0]]),
-                # A fact that few items share says more about each of them.
-                weight=float(np.log1p(self.trained_size / len(peers))),
-                vector=self.vectors[sample].mean(axis=0),
-                history_vector=self.history_vectors[sample].mean(axis=0, dtype=np.float32),
-            )
-        return self._centroids[name, value]
+    def _place(self, positions: NDArray[np.intp]) -> None:
+        """Give these added items the vectors that follow from their content."""
+        dim, width = self.vectors.trained.shape[1], self.history_vectors.trained.shape[1]
+        for page in paged(positions.tolist(), _PLACED_PER_STEP):
+            items, places = list(map(self.new_item, page)), np.array(page)
+            rows = self._placer.place(items).rows
+            self.vectors = self.vectors.changed(len(self), places, rows[:, :dim])
+            history = rows[:, dim : dim + width]
+            self.history_vectors = self.history_vectors.changed(len(self), places, history)
+            launches, numbers = self.launches, places - self.trained_size
+            launches["appeal"][numbers], launches["placed"][numbers] = rows[:, -1], rows.any(axis=1)
+            if self._text_model:
+                launches["unencoded"][numbers] = [
+                    bool(item.text) and item.text_embedding is None for item in items
+                ]

@@ -33,13 +33,20 @@ class Popularity:
     ) -> None:
         # Earlier changes are in the training log already.
         counts = counts[counts["changed"] > manifest.cutoff]
-        log_weight, weights = _weights(float(clicks.sum(dtype=np.float64)), manifest, counts)
+        total = float(clicks.sum(dtype=np.float64))
+        log_weight, weights = _weights(total, manifest, counts)
         items = ids.positions(counts["hash"])
         known = (items >= 0) & (items < len(clicks))
         live = np.bincount(items[known], weights[known], len(clicks))
         trained = (clicks.astype(np.float64) * log_weight + live).clip(min=0)
         self._other_hashes, others = np.unique(counts["hash"][~known], return_inverse=True)
         other = np.bincount(others, weights[~known]).clip(min=0)
+        self._other_likes = np.bincount(others, counts["likes"][~known]).clip(min=0)
+
+        by_time = counts[counts["time"].argsort(kind="stable")]
+        self._times, self._cutoff = by_time["time"], manifest.cutoff
+        self._later_likes = np.append(by_time["likes"][::-1].cumsum()[::-1], 0)
+        self._likes_per_second = total * math.log(2) / manifest.serving.half_life
 
         mean = max(float(trained.sum() + other.sum()), 1e-9) / len(clicks)
         floor = manifest.serving.popularity_floor
@@ -48,12 +55,20 @@ class Popularity:
 
     def of_added(self, hashes: NDArray[np.uint64]) -> NDArray[np.float32]:
         """The popularity of items that training did not know, from the hashes of their ids."""
-        values = np.full(len(hashes), self._unclicked, np.float32)
-        if len(self._other_hashes):
-            places = self._other_hashes[:-1].searchsorted(hashes)
-            found = self._other_hashes[places] == hashes
-            values[found] = self._other[places[found]]
-        return values
+        return np.append(self._other, self._unclicked)[self._places(hashes)].astype(np.float32)
+
+    def records(
+        self, hashes: NDArray[np.uint64], launched: NDArray[np.float64]
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The likes of each such item, and those of all items since its launch."""
+        likes = np.append(self._other_likes, 0)[self._places(hashes)]
+        in_log = (self._cutoff - launched).clip(min=0) * self._likes_per_second
+        live = self._later_likes[self._times.searchsorted(launched)]
+        return likes, np.maximum(in_log + live, likes)
+
+    def _places(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+        places = self._other_hashes.searchsorted(hashes)
+        return np.where(np.append(self._other_hashes, np.uint64(0))[places] == hashes, places, -1)
 
 
 def _weights(

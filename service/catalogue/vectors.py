@@ -2,20 +2,15 @@
 
 import copy
 import functools
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...store.bundle.fixed_point import FixedPoint
+from ...store.bundle.fixed_point import MAX_CODE, FixedPoint
 
 _ROWS_PER_STEP = 1 << 10
-
-
-NewRows = Sequence[tuple[Sequence[int], Any]]
-"""Some added items, and the row that they all get. A row of 0 stands for zeros."""
 
 
 @dataclass
@@ -58,20 +53,20 @@ class RowTable:
         """The stored rows of added items, which are numbered from 0."""
         return self._buffer.rows.take(self._slots[numbers], axis=0)
 
-    def changed(self, size: int, rows: NewRows) -> Self:
-        """A table of `size` items, with these rows. Other new items get zeros."""
-        rows = [(items, row) for items, row in rows if not self._holds(items, row)]
-        if size == len(self) and not rows:
+    def changed(self, size: int, items: NDArray[np.intp], rows: NDArray[Any]) -> Self:
+        """A table of `size` items, in which these added ones have these rows. Others get zeros."""
+        table, numbers = copy.copy(self), items - len(self.trained)
+        table._slots = np.pad(self._slots, (0, size - len(self)))
+        rows = rows.astype(self.trained.dtype)
+        differs = (table.added(numbers) != rows).any(axis=1)
+        count = np.count_nonzero(differs)
+        if size == len(self) and not count:
             return self
-        table = copy.copy(self)
-        table._slots = np.concatenate([self._slots, np.zeros(size - len(self), np.int32)])
-        if self._buffer.used + len(rows) > len(self._buffer.rows):
-            table._make_room(len(rows))
-        buffer = table._buffer
-        for items, row in rows:
-            buffer.rows[buffer.used] = row
-            table._slots[np.subtract(items, len(self.trained))] = buffer.used
-            buffer.used += 1
+        if self._buffer.used + count > len(self._buffer.rows):
+            table._make_room(int(count))
+        slots = table._buffer.used + np.arange(count)
+        table._buffer.rows[slots], table._slots[numbers[differs]] = rows[differs], slots
+        table._buffer.used += len(slots)
         return table
 
     def differences(self, earlier: Self) -> NDArray[np.intp]:
@@ -81,12 +76,6 @@ class RowTable:
         known = len(earlier._slots)
         moved = np.flatnonzero(self._slots[:known] != earlier._slots)
         return np.concatenate([moved, np.arange(known, len(self._slots))])
-
-    def _holds(self, items: Sequence[int], row: Any) -> bool:
-        if max(items) >= len(self):
-            return False
-        held = self.added(np.subtract(items, len(self.trained)))
-        return bool((held == np.asarray(row, held.dtype)).all())
 
     def _make_room(self, extra: int) -> None:
         """Move to a buffer that has only the rows in use, and room for as many again."""
@@ -113,8 +102,9 @@ class Vectors(RowTable):
     def __getitem__(self, positions: NDArray[np.integer]) -> NDArray[np.float32]:
         return np.vecdot(self.rotated(positions)[..., None, :], self._rotation)
 
-    def changed(self, size: int, rows: NewRows) -> Self:
-        table = super().changed(size, [(items, self._encoded(row)) for items, row in rows])
+    def changed(self, size: int, items: NDArray[np.intp], rows: NDArray[Any]) -> Self:
+        codes = np.rint(np.vecdot(rows[:, None], self._rotation.T.copy()) / self._steps)
+        table = super().changed(size, items, codes.clip(-MAX_CODE, MAX_CODE))
         if table is not self:
             moved = table.differences(self)
             table._added_norms = np.pad(self._added_norms, (0, size - len(self)))
@@ -142,9 +132,6 @@ class Vectors(RowTable):
             codes = super().__getitem__(positions[part]).astype(np.float32)
             np.vecdot(codes, projected.take(rows[part], axis=0), out=products[part])
         return products
-
-    def _encoded(self, vector: Any) -> NDArray[np.float32]:
-        return np.rint(np.broadcast_to(vector, len(self._steps)) @ self._rotation / self._steps)
 
 
 def _norms(codes: NDArray[np.int16], steps: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -18,6 +18,7 @@ from ..scoring.contributions import UNNAMED, WHOLE_ITEM, Matrix, contributions
 from ..scoring.scorer import Scorer, probability
 
 _REASONS = 5
+_WORD = "word"
 _DEEDS = {PURCHASE: "You bought", CART: "You picked out", VIEW: "You viewed"}
 # This matches Freebase and Wikidata ids, numbered entities and URLs, which people cannot read.
 _OPAQUE = re.compile(r"/?[mg][./]\w+|[eQ]\d+|https?://\S+")
@@ -116,11 +117,12 @@ def _merge_unnamed(
 
 def _graph_facts(catalogue: Catalogue, item: int) -> dict[int, tuple[str, str]]:
     """The (relation, value) by which an item reaches each node that may be named."""
-    return {
-        node: (relation, value)
+    facts = {
+        node: (relation, catalogue.names.get(node, value))
         for relation, value, node in catalogue.attributes.facts(item)
         if node >= catalogue.trained_size or (node >= 0 and catalogue.visible[node])
     }
+    return facts | {node: (_WORD, word) for node, word in catalogue.words(item).items()}
 
 
 def _deeds(scorer: Scorer, row: int, cart: Sequence[str], item: int) -> tuple[str, int]:
@@ -162,12 +164,12 @@ def _reasons(
             for node, (relation, value) in _graph_facts(catalogue, liked).items()
             if node in facts and liked != item
         ]
-        shared.sort(key=lambda fact: -(fact["contribution"] or 0))
+        shared.sort(key=lambda f: (bool(_OPAQUE.fullmatch(f["value"])), -(f["contribution"] or 0)))
         link = facts[liked][0] if liked in facts and liked < catalogue.trained_size else None
         if link is not None:
             clause = f"is linked to {target} by {_in_words(link)}"
         elif shared:
-            clause = f"shares {_shared_in_words(shared)} with {target}"
+            clause = f"shares {_shared_in_words(shared[0])} with {target}"
         else:
             clause = f"appeals to the same tastes as {target}"
         opening, times = deeds(liked)
@@ -186,12 +188,12 @@ def _reasons(
     return reasons
 
 
-def _shared_in_words(shared: list[SharedFact]) -> str:
-    """Name the strongest shared fact that is readable, or else only its relation."""
-    for fact in shared:
-        if not _OPAQUE.fullmatch(fact["value"]):
-            return f"its {_in_words(fact['relation'])} ({fact['value']})"
-    return f"its {_in_words(shared[0]['relation'])}"
+def _shared_in_words(fact: SharedFact) -> str:
+    """Name a shared fact, or only its relation if its value is unreadable."""
+    relation, value = fact["relation"], fact["value"]
+    if relation == _WORD:
+        return f"the word{'s' * (' ' in value)} “{value}”"
+    return f"its {_in_words(relation)}" + ("" if _OPAQUE.fullmatch(value) else f" ({value})")
 
 
 def _name(catalogue: Catalogue, item: int) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from ...common.errors import KniError
 from ...store.backends.base import EVICTION_WARNING, FULL_WARNING, Capacity
 from ...store.releases.registry import HEARTBEAT_SECONDS
+from ..release.text_encoding import TextEncoding
 from ..store_engine import StoreEngine
 
 _REFRESH_SECONDS = 0.25
@@ -19,7 +20,10 @@ class Watcher:
     def __init__(self, engine: StoreEngine) -> None:
         self.engine = engine
         self.capacity: Capacity | None = None
-        self._problems: dict[str, str | None] = dict.fromkeys(["refresh", "flush", "maintain"])
+        self._problems: dict[str, str | None] = dict.fromkeys(
+            ["refresh", "flush", "maintain", "encode"]
+        )
+        self._encoding = TextEncoding(engine.store)
         self._releases: list[str] = []
         self._stopping = threading.Event()
         # The heartbeat has its own thread, so that it goes on while a large release loads.
@@ -29,6 +33,7 @@ class Watcher:
                 ("refresh", self._refresh, _REFRESH_SECONDS),
                 ("flush", self._flush, HEARTBEAT_SECONDS),
                 ("maintain", engine.store.maintain, _MAINTAIN_SECONDS),
+                ("encode", self._encode, _REFRESH_SECONDS),
             )
         ]
 
@@ -42,8 +47,8 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopping.set()
-        # A compaction may take a minute and is safe to abandon, so that thread is not awaited.
-        for thread in self._threads[:-1]:
+        # Compacting and encoding may take minutes and are safe to abandon, so are not awaited.
+        for thread in self._threads[:2]:
             thread.join()
         self._attempt("flush", self._flush)
 
@@ -61,6 +66,10 @@ class Watcher:
             log.info(
                 "serving %s on %s", " and the canary ".join(releases), self.engine.runtime.device
             )
+
+    def _encode(self) -> None:
+        if self.engine.ready:
+            self._encoding.catch_up(self.engine.active.syncs)
 
     def _flush(self) -> None:
         # Under Sentinel this also asks who the primary is, and so follows a planned failover.

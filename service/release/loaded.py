@@ -23,6 +23,7 @@ from ...store.live.counts import CountTable
 from ...store.live.item_change import ItemChange
 from ..catalogue.impressions import ItemImpressions
 from ..catalogue.items import Catalogue
+from ..catalogue.launches import added_biases
 from ..catalogue.popularity import Popularity
 from ..catalogue.titles import TitleSearch
 from ..runtime import Runtime
@@ -76,9 +77,9 @@ class LoadedRelease:
             None if counts is None else ItemImpressions(counts, self.manifest, release.id)
         )
         self.event_types = EventTypes(self.manifest.serving)
-        self.catalogue = Catalogue(side, self.manifest.items_as_of)
         self.title_search = TitleSearch()
         """Every copy shares it, and it follows the catalogue by itself."""
+        self.catalogue = Catalogue(side, self.manifest.items_as_of, self.manifest.text_model)
         self.version = 0
         """The position in the catalogue log up to which the changes are applied."""
         if self.manifest.serving.float_items:
@@ -114,11 +115,9 @@ class LoadedRelease:
             changed.search = self.search.with_added(count, new.vectors.added, moved)
         if new.vectors is not old.vectors or new.visible is not old.visible:
             changed._by_vectors = Cache()
-        if new.visible is not old.visible:
-            changed._by_bias = Cache()
-        if len(new) > len(old):
-            added = self._added_biases(new.id_index.added[len(old) - old.trained_size :])
-            changed.bias = np.concatenate([self.bias, added], axis=1)
+        if new.visible is not old.visible or new.launches is not old.launches:
+            trained = self.bias[:, : new.trained_size]
+            changed.bias, changed._by_bias = changed._with_added(trained), Cache()
         return changed
 
     def popularity_from(self, counts: NDArray[Any]) -> Popularity:
@@ -219,15 +218,14 @@ class LoadedRelease:
         return self._by_popularity.get("rising", make)
 
     def _biases(self) -> NDArray[np.float32]:
-        trained = self._stacked(self._popularity.trained, self.side.bias)
-        return np.concatenate([trained, self._added_biases(self.catalogue.id_index.added)], axis=1)
+        popular, weight = self._popularity.trained, self.manifest.serving.trend_weight
+        return self._with_added(np.stack([popular, self.side.bias + weight * popular]))
 
-    def _added_biases(self, hashes: NDArray[np.uint64]) -> NDArray[np.float32]:
-        cold_bias = np.float32(self.manifest.serving.cold_bias)
-        return self._stacked(self._popularity.of_added(hashes), cold_bias)
-
-    def _stacked(self, popularity: NDArray[np.float32], learned: Any) -> NDArray[np.float32]:
-        return np.stack([popularity, learned + self.manifest.serving.trend_weight * popularity])
+    def _with_added(self, trained: NDArray[np.float32]) -> NDArray[np.float32]:
+        catalogue, serving = self.catalogue, self.manifest.serving
+        hashes, visible = catalogue.id_index.added, catalogue.visible[catalogue.trained_size :]
+        added = added_biases(catalogue.launches, hashes, visible, self._popularity, serving)
+        return np.concatenate([trained, added], axis=1)
 
 
 def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "AnnIndex | None":

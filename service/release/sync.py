@@ -34,14 +34,14 @@ class ReleaseSync:
         It has these impressions too, unless they arrive so fast that `catch_up` must do.
         """
         if positions.catalogue != self.loaded.version:
-            self._sync_catalogue()
+            self.sync_catalogue()
         if (counted := self.loaded.impressions) and positions.impressions != counted.table.position:
             self._budget.run(self._follow_impressions)
         return self.loaded
 
     def catch_up(self, counts: CountTable) -> None:
         """Apply the latest catalogue changes and impressions, and these counts."""
-        self._sync_catalogue()
+        self.sync_catalogue()
         if counted := self.loaded.impressions:
             log = self._store.impressions
             if not (log.is_current(counted.table) and self._follow_impressions()):
@@ -65,7 +65,7 @@ class ReleaseSync:
                 self.loaded = self.loaded.with_impressions(counted.advanced(added))
             return added is not None
 
-    def _sync_catalogue(self) -> None:
+    def sync_catalogue(self) -> None:
         with self._lock:
             try:
                 self.loaded = self._with_latest_changes(self.loaded)

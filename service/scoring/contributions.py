@@ -91,9 +91,8 @@ def _factorised_matrix(scorer: Scorer, users: UserNeighbourhoods, item: int) -> 
         nodes = around.nodes[around.mask].tolist()
         item_terms = around.weights[around.mask][:, None] * around.vectors()[around.mask]
     else:
-        centroids = catalogue.centroids(item)
-        nodes = [centroid.node for _, centroid in centroids]
-        item_terms = np.reshape([share * c.vector for share, c in centroids], (-1, len(vector)))
+        _, placed, item_terms = catalogue.placement(item)
+        nodes = placed.tolist()
     nodes, item_terms = _with_remainder(nodes, item_terms, vector)
     cells = scorer.scales[row] * (user_terms @ item_terms.T)
     return Matrix(cells, liked, nodes, *_bias_terms(scorer, row, item))

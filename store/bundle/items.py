@@ -1,5 +1,6 @@
 """The item side of a bundle: everything that a replica holds in memory."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -11,6 +12,7 @@ import orjson
 from numpy.typing import NDArray
 
 from .arrays import load_mapped
+from .content import Content
 from .format_1 import array_file
 
 Opener = Callable[[str], BinaryIO]
@@ -43,6 +45,11 @@ class Attribute:
 NO_ATTRIBUTE = Attribute([], np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
+def description_digest(text: str) -> int:
+    """It shows whether a description has changed. DuckDB computes the same from its `md5`."""
+    return int(hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()[:16], 16)
+
+
 class Origin(IntEnum):
     """Why an item is in a bundle. The highest that applies is recorded."""
 
@@ -66,6 +73,8 @@ class Listing:
     """The title of each item that a change renamed."""
     attributes: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
     """The whole of each attribute that a change touched."""
+    descriptions: NDArray[np.uint64] | None = None
+    """[items]: the `description_digest` of what the items file has, or 0."""
 
     def origin(self, item: int) -> int:
         return Origin.LOG if self.origins is None else int(self.origins[item])
@@ -111,10 +120,18 @@ class ItemSide:
     index: NDArray[np.uint8] | None = None
     """A serialised FAISS index of the vectors and biases."""
     listing: Listing = field(default_factory=Listing)
+    content: Content | None = None
+    text_model: NDArray[np.uint8] | None = None
+    tokenizer: NDArray[np.uint8] | None = None
+    """With the field above, the files of a sentence encoder, which most replicas never read."""
+    names: dict[int, str] = field(default_factory=dict[int, str])
+    """The name of each entity that the knowledge graph has one for."""
 
     _GRAPHS = ("head", "reranker", "repeat_head", "explainer", "ranker")
     _ARRAYS = (
         "index",
+        "text_model",
+        "tokenizer",
         "impressions",
         "affinity_rows",
         "affinities",
@@ -138,7 +155,10 @@ class ItemSide:
         for name in self._ARRAYS:
             if (array := getattr(self, name)) is not None:
                 np.save(folder / array_file(name), array)
+        if self.content:
+            self.content.save(folder)
         text: dict[str, Any] = {"ids": self.ids, "titles": self.titles, "hidden": self.hidden}
+        text["names"] = list(self.names.items())
         # The attributes share a single file, since a graph may have thousands of relations.
         with (folder / "attributes.npy").open("wb") as file:
             text["attributes"] = _save_attributes(self.attributes, file)
@@ -148,7 +168,10 @@ class ItemSide:
                     "columns": listing.columns,
                     "titles": list(listing.titles.items()),
                     "attributes": _save_attributes(listing.attributes, file),
+                    "described": listing.descriptions is not None,
                 }
+                if listing.descriptions is not None:
+                    np.save(file, listing.descriptions)
         (folder / "items.json").write_bytes(orjson.dumps(text))
 
     @classmethod
@@ -160,7 +183,7 @@ class ItemSide:
         for name in cls._GRAPHS:
             if (file := folder / f"{name}.onnx").exists():
                 parts[name] = file.read_bytes()
-        return cls(**parts)
+        return cls(**parts, content=Content.load(folder))
 
 
 def read_catalogue(open_file: Opener) -> dict[str, Any]:
@@ -172,9 +195,14 @@ def read_catalogue(open_file: Opener) -> dict[str, Any]:
         if saved := text.get("listing"):
             origins = np.load(file)
             originals = _load_attributes(saved["attributes"], file)
-            listing = Listing(origins, saved["columns"], dict(saved["titles"]), originals)
+            digests = np.load(file) if saved.get("described") else None
+            listing = Listing(origins, saved["columns"], dict(saved["titles"]), originals, digests)
     plain = {name: text[name] for name in ("ids", "titles", "hidden")}
-    return plain | {"attributes": attributes, "listing": listing}
+    return plain | {
+        "attributes": attributes,
+        "listing": listing,
+        "names": dict(text.get("names", ())),
+    }
 
 
 def _save_attributes(attributes: dict[str, Attribute], file: BinaryIO) -> dict[str, list[str]]:

@@ -24,6 +24,11 @@ class ItemsFile:
         at = self._positions.get(item)
         return None if at is None else self._listing.titles.get(at, self._titles[at])
 
+    def description(self, item: str) -> str | None:
+        """The digest of its description, in hexadecimal."""
+        at, digests = self._positions.get(item), self._listing.descriptions
+        return None if at is None or digests is None or not digests[at] else f"{digests[at]:016x}"
+
     def values(self, item: str, name: str) -> list[str]:
         at = self._positions.get(item)
         return [] if at is None else self._attributes.get(name, NO_ATTRIBUTE).values_of(at)

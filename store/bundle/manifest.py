@@ -1,7 +1,7 @@
 """What a bundle says about itself."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import orjson
 from pydantic import BaseModel, Field
@@ -16,6 +16,18 @@ BUNDLE_FORMAT = 2
 
 ScoreMeaning = Literal["click", "rating", "relative"]
 """What a score is the probability of; see docs/training.md."""
+
+
+class Launches(BaseModel, frozen=True):
+    """How much to show an item that is added after training."""
+
+    PLACES: ClassVar = 10
+    WIDEST_REACH: ClassVar = 0.25
+
+    share: float
+    """The share of all likes that each earlier launch got in its first days, on average."""
+    biases: list[float]
+    """What puts an item in the first `PLACES` of `WIDEST_REACH` of the users, of half that, etc."""
 
 
 class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias=True):
@@ -46,6 +58,7 @@ class ServingConfig(BaseModel, frozen=True, validate_by_name=True, serialize_by_
     """Whether the stored histories need no `common.entries.standing`, which saves time."""
     cold_bias: float
     """The bias of an item that nobody has clicked."""
+    launches: Launches | None = None
     trend_weight: float
     """How much of an item's current popularity is added to its bias."""
     half_life: float
@@ -108,6 +121,8 @@ class Manifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_alias
     score_meaning: ScoreMeaning
     explanation: ExplanationKind
     index: Indexing | None = None
+    text_model: str | None = None
+    """A digest of the sentence encoder's files, if the bundle has one."""
     checksums: dict[str, str] = {}
     """The 128-bit XXH3 of each file, to detect damage."""
 

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from ...common.iterables import paged
-from ..backends.base import Backend
+from ..backends.base import Backend, Change
 from .item_change import ItemChange, followed_by
 from .log import Log
 
@@ -19,6 +19,7 @@ class CatalogueLog:
     """The catalogue's version is the log's position."""
 
     def __init__(self, backend: Backend) -> None:
+        self._backend = backend
         self._log = Log(backend, "catalogue", _merged)
         self.version_key = self._log.position_key
         self.version = self._log.position
@@ -32,6 +33,16 @@ class CatalogueLog:
         """The changes from a version to the latest, and that version. See `Log.stream`."""
         entries, latest, _ = self._log.stream(version)
         return _changes(entries), latest
+
+    def claim(self, job: str, holder: str, seconds: float) -> bool:
+        """Take or renew a lease, so that only one replica works out a change."""
+        key, now = f"catalogue-lease:{job}", self._backend.now()
+        [value] = self._backend.get([key])
+        owner, until = orjson.loads(value) if value else (holder, now)
+        if owner != holder and now < until <= now + seconds:
+            return False
+        lease = Change(key, value, {key: orjson.dumps([holder, now + seconds])})
+        return all(self._backend.commit([lease]))
 
     def revise(self, revised: Callable[[list[ItemChange]], list[ItemChange]]) -> None:
         """Append the changes that `revised` gives for each item's merged changes.

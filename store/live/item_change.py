@@ -1,8 +1,12 @@
 """A change to one item, and how it merges with the item's earlier changes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
+
+PLAIN_FIELDS = "title", "description", "vector", "hidden"
+"""The fields that a later change replaces whole."""
+_OPTIONAL = "reset", "until", "description", "vector", "encodings", "since"
 
 
 @dataclass(slots=True)
@@ -18,54 +22,70 @@ class ItemChange:
     """It takes the place of all the item's earlier changes, and sets nothing but `hidden`."""
     until: float | None = None
     """An items file that was read at this time overrides it, as does every later one."""
+    description: str | None = None
+    """Plain text."""
+    vector: list[float] | None = None
+    encodings: dict[str, list[str]] | None = None
+    """By text model: a digest of the item's text, and its embedding in base64."""
+    since: float | None = None
+    """When the first change that it has replaced was received."""
 
     @classmethod
     def undo(cls, item: str, received: float) -> Self:
         """The change that returns an item to what the training files say."""
         return cls(item, None, None, False, received, reset=True)
 
+    @classmethod
+    def encoded(cls, item: str, model: str, encoding: list[str], received: float) -> Self:
+        """It never stands, so it makes no item exist and is in no export."""
+        return cls(item, None, None, None, received, until=0, encodings={model: encoding})
+
     def stands_at(self, as_of: float) -> bool:
         """Whether it applies to a release whose items file was read at this time."""
         return self.until is None or as_of < self.until
 
     @property
-    def is_empty(self) -> bool:
-        return self.title is None and not self.attributes and self.hidden is None and not self.reset
+    def first_time(self) -> float:
+        return self.received if self.since is None else self.since
 
-    def without(self, *, title: bool, names: Collection[str], hidden: bool) -> "ItemChange":
-        """A copy that leaves these fields alone."""
+    @property
+    def given(self) -> list[str]:
+        """The plain fields that it sets."""
+        return [name for name in PLAIN_FIELDS if getattr(self, name) is not None]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.given or self.attributes or self.encodings or self.reset)
+
+    def without(
+        self, fields: Collection[str], names: Collection[str] = (), models: Collection[str] = ()
+    ) -> Self:
+        """A copy that leaves alone these plain fields, attributes and encodings."""
         attributes = {k: v for k, v in (self.attributes or {}).items() if k not in names}
-        return ItemChange(
-            self.item,
-            None if title else self.title,
-            attributes or None,
-            None if hidden else self.hidden,
-            self.received,
-            self.reset,
-            self.until,
-        )
+        encodings = {k: v for k, v in (self.encodings or {}).items() if k not in models}
+        blank: dict[str, Any] = dict.fromkeys(fields)
+        return replace(self, attributes=attributes or None, encodings=encodings or None, **blank)
 
     def stored(self) -> dict[str, Any]:
         """Its fields. Those with their usual values are left out, to keep the log small."""
-        fields = {
-            "item": self.item,
-            "title": self.title,
-            "attributes": self.attributes,
-            "hidden": self.hidden,
-            "received": self.received,
+        values = {name: getattr(self, name) for name in self.__slots__} | {
+            "reset": self.reset or None
         }
-        if self.reset:
-            fields["reset"] = True
-        if self.until is not None:
-            fields["until"] = self.until
-        return fields
+        return {name: v for name, v in values.items() if v is not None or name not in _OPTIONAL}
 
 
 def followed_by(changes: list[ItemChange], later: ItemChange) -> list[ItemChange]:
     """An item's changes and a later one, without what that overwrites. Each keeps its own time."""
-    if later.reset or not changes:
+    if later.reset:
         return [later]
-    title, names, hidden = later.title is not None, later.attributes or (), later.hidden is not None
-    rest = (change.without(title=title, names=names, hidden=hidden) for change in changes)
-    # An empty change still makes its item exist, which matters if the later one expires.
-    return [*(change for change in rest if not change.is_empty or later.until is not None), later]
+    fields = later.given, later.attributes or (), later.encodings or ()
+    kept = [later]
+    for change in reversed(changes):
+        rest = change.without(*fields)
+        heir = next((n for n, other in enumerate(kept) if other.until == rest.until), None)
+        # An empty change still makes its item exist, which matters if the later ones expire.
+        if heir is None or not rest.is_empty:
+            kept.insert(0, rest)
+        else:
+            kept[heir] = replace(kept[heir], since=min(rest.first_time, kept[heir].first_time))
+    return kept

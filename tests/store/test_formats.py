@@ -83,8 +83,9 @@ def test_the_store_answers_the_same_once_this_version_has_rewritten_it(store, ex
     assert {key.partition(":")[0] for key in left} == {"live", "event-id"}
 
 
-def test_a_ranker_and_its_live_impressions_give_the_scores_that_they_gave(tmp_path):
-    sample = Path(__file__).with_name("format-3") / "ranker"
+@pytest.mark.parametrize("part", ["ranker", "content"])
+def test_live_impressions_and_new_items_give_the_scores_that_they_gave(part, tmp_path):
+    sample = Path(__file__).with_name("format-3") / part
     expected = json.loads((sample / "expected.json").read_text())
     with (
         Store(f"sqlite:///{shutil.copy(sample / 'store.db', tmp_path)}") as store,

@@ -6,6 +6,8 @@
 set -eu
 folder=$1
 shift
+# A text model, and what it has encoded, last from one run to the next.
+export HF_HOME="${HF_HOME:-$folder/huggingface}"
 
 # A CronJob keeps its own runs apart, but not from the first run or one started by hand.
 exec 9>"$folder/lock"

@@ -7,8 +7,8 @@ something else, the file changed later, and so it wins.
 from ....common.values import same_values
 from ..workspace import Workspace
 
-TEXTS = "title", "description"
-"""The columns of the table `titles`, beside the item."""
+TEXTS = {"title": "titles.title", "description": "left(md5(titles.description), 16)"}
+"""The columns of the table `titles`, beside the item, and how an export says what each held."""
 
 
 def select_changes(space: Workspace, *, has_file: bool) -> None:
@@ -33,14 +33,14 @@ def select_changes(space: Workspace, *, has_file: bool) -> None:
             QUALIFY row_number() OVER (PARTITION BY item, name ORDER BY seq DESC) = 1
         ) WHERE NOT left_file
     """)
-    for text in TEXTS:
+    for text, in_file in TEXTS.items():
         space.run(f"""
             CREATE TABLE new_{text}s AS
             SELECT item, latest.{text} FROM (
                 FROM changes WHERE {text} IS NOT NULL
                 QUALIFY row_number() OVER (PARTITION BY item ORDER BY seq DESC) = 1
             ) latest LEFT JOIN titles USING (item)
-            WHERE NOT left_file AND NOT (comparable AND file_{text} IS DISTINCT FROM titles.{text})
+            WHERE NOT left_file AND NOT (comparable AND file_{text} IS DISTINCT FROM {in_file})
         """)
     spelled_differently = space.run("""
         SELECT new_values.rowid, was, coalesce(now, []) AS listed FROM new_values LEFT JOIN (

@@ -9,9 +9,13 @@ from pydantic import (
     StrictBool,
 )
 
+from ....common.text import plain_text
 from ....store.live.item_change import ItemChange
 from .fields import Id, Schema, Text, UrlId, number_as_text
 from .limits import MAX_ATTRIBUTES, MAX_LIST
+
+_MAX_HTML_LENGTH = 100_000
+_MAX_VECTOR_WIDTH, _MAX_NUMBER = 4096, 1e15
 
 
 def _as_list(value: Any) -> Any:
@@ -36,13 +40,24 @@ class ItemFields(Schema):
     """Fields that are left out stay as they are. An empty list removes an attribute."""
 
     title: Text | None = Field(None, examples=["Trail stove"])
+    description: str | None = Field(
+        None, max_length=_MAX_HTML_LENGTH, description="Text or HTML, which only the model reads."
+    )
+    vector: list[Annotated[float, Field(ge=-_MAX_NUMBER, le=_MAX_NUMBER)]] | None = Field(
+        None,
+        max_length=_MAX_VECTOR_WIDTH,
+        fail_fast=True,
+        description="A ready-made embedding, like those in the items file.",
+    )
     attributes: Annotated[dict[UrlId, _Values], Field(max_length=MAX_ATTRIBUTES)] | None = Field(
         None, examples=[{"category": ["Camping"], "price": [49.9]}]
     )
     hidden: StrictBool | None = None
 
     def change(self, item: str, received: float) -> ItemChange:
-        return ItemChange(item, self.title, self.attributes, self.hidden, received)
+        text = self.description and plain_text(self.description)
+        fields = self.title, self.attributes, self.hidden
+        return ItemChange(item, *fields, received, description=text, vector=self.vector)
 
 
 class ItemIn(ItemFields):

@@ -51,3 +51,12 @@ def test_a_layer_equals_its_equation(name, literal, count, seed):
     mask = (torch.arange(8) < count).float()
     encoded = layer(padded[:1], padded[None], mask[None])[0]
     torch.testing.assert_close(encoded, (padded[0] + literal(layer, padded[0], padded[:count])) / 2)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage", "gat"])
+def test_a_layer_starts_as_plain_propagation_and_so_keeps_every_direction(name):
+    torch.manual_seed(0)
+    nodes, mask = 0.01 * torch.randn(50, 5, DIM), torch.ones(50, 5)
+    [layer], [plain] = (layers(kind, hops=1, dim=DIM, heads=HEADS) for kind in (name, "light"))
+    encoded, expected = (each(nodes[:, 0], nodes, mask) for each in (layer, plain))
+    torch.testing.assert_close(encoded, expected, atol=1e-4, rtol=0)

@@ -59,6 +59,7 @@ class Site:
         per_item = ("vectors", "history_vectors", "bias", "clicks")
         side = replace(
             side,
+            content=None,
             ids=corpus.items,
             id_hashes=id_hashes(corpus.items),
             neighbour_starts=np.pad(side.neighbour_starts, (0, size - len(CLICKED)), "edge"),

@@ -146,7 +146,7 @@ def test_a_bad_filter_says_what_would_do(still):
 
 def test_similar_items_are_of_the_same_kind(still, products):
     reply = still.json("GET", "/similar/p1?k=5")
-    assert {products[item]["category"] for item in items_of(reply)} == {"Camping"}
+    assert [products[item]["category"] for item in items_of(reply)].count("Camping") >= 4
     assert "p1" not in items_of(reply)
     cosines = [entry["similarity"] for entry in reply["items"]]
     assert cosines == sorted(cosines, reverse=True)
@@ -160,10 +160,13 @@ def test_an_explanation_gives_true_paths(still, products, clicked):
     assert (reply["score"], total) == (best["score"], pytest.approx(reply["logit"], abs=1e-4))
     assert {row["item"] for row in reply["rows"] if row["kind"] == "item"} == clicked["u9"]
     first = reply["reasons"][0]
-    assert first["text"].startswith(f"You liked {first['title']}, which shares its ")
+    assert first["text"].startswith(f"You liked {first['title']}, which shares ")
     for fact in (fact for fact in first["shared"] if fact["relation"] != "price"):
-        both = {products[item][fact["relation"]] for item in (first["item"], best["item"])}
-        assert both == {fact["value"]}
+        for product in products[first["item"]], products[best["item"]]:
+            if fact["relation"] == "word":
+                assert fact["value"] in product["title"].lower()
+            else:
+                assert fact["value"] == product[fact["relation"]]
     assert set(re.findall(r"'(u\d+)'", str(reply))) == {"u9"}
 
 

@@ -135,7 +135,7 @@ def test_the_best_pairs_are_those_of_a_stable_sort(seed, size, draw):
 def test_fixed_point_loses_next_to_nothing(seed, draw):
     vectors = DRAWS[draw](np.random.default_rng(seed), (50, 4)).astype("f")
     mean = vectors.mean(axis=0)
-    table = Vectors(FixedPoint.of(vectors)).changed(51, [([50], mean)])
+    table = Vectors(FixedPoint.of(vectors)).changed(51, np.array([50]), mean[None])
     errors = np.linalg.norm(table[np.arange(51)] - np.vstack([vectors, mean]), axis=1)
     assert errors.max() <= np.linalg.norm(vectors, axis=1).max() / MAX_CODE
 
