@@ -96,6 +96,7 @@ def requests_for(shape: Shape) -> dict[str, Callable[[], str]]:
         "boost, pin and at_most": top_ten(shape.users, lambda: _RULES),
         "diversity": top_ten(shape.users, lambda: "&diversity=0.5"),
         "unknown user": lambda: f"GET /recommend/x{user()}",
+        "unknown user, with rules": lambda: f"GET /recommend/x{user()}?k=10{_RULES}",
         "user with 10,000 clicks": lambda: "GET /recommend/heavy",
         "score 100": scores(shape),
         "similar": lambda: f"GET /similar/{item()}",

@@ -78,7 +78,7 @@ if [[ ${1:-} == image ]]; then
 fi
 
 mkdir -p "$tools/bin"
-from_debian redis-server:redis-server chromium:chromium wrk:wrk git:git openssl:openssl
+from_debian redis-server:redis-server chromium:chromium wrk:wrk git:git openssl:openssl curl:curl
 unpack_promtool
 from_conda helm:kubernetes-helm kubectl:kubernetes-client kube-apiserver:kubernetes-server \
   kube-controller-manager:kubernetes-server etcd:etcd docker-compose:docker-compose \

@@ -60,9 +60,8 @@ class Recommend(_AboutOneUser):
     @property
     def cost(self) -> int:
         listed = len(self.history) + len(self.cart) + len(self.candidates or ()) + len(self.exclude)
-        listed += len(self.pin) + _COST_OF_FILTER * (
-            len(self.filter) + len(self.boost) + len(self.at_most)
-        )
+        conditions = len(self.filter) + len(self.boost) + len(self.at_most)
+        listed += len(self.pin) + _COST_OF_FILTER * conditions
         return _COST_OF_USER + 4 * (self.offset + self.k) + listed
 
 

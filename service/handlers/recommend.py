@@ -13,10 +13,10 @@ from ..release.loaded import LoadedRelease
 from ..replies import ListSource, RankedColumns, RankedList, ScoredItem
 from ..requests import BatchRecommend, Recommend
 from ..scoring.diversity import diverse_places
-from ..scoring.retrieval import NOTHING, Search
 from ..scoring.ruled_lists import RuledList, fill
 from ..scoring.rules import Rules
 from ..scoring.scorer import Scorer, probability
+from ..scoring.searches import NOTHING, Search
 from ..scoring.stages import rank, retrieval_depth
 from ..search.top_k import Ranking
 
@@ -75,8 +75,10 @@ def _pages(
 ) -> tuple[list[Ranking], dict[int, InputError]]:
     """A page for each request, which is empty if it failed, and the errors by request number."""
     loaded, seen_since = scorer.loaded, seen_cutoff(seen_days)
-    pages, errors = [NOTHING] * len(batch), dict[int, InputError]()
-    plain, ruled = dict[int, Search](), list[int]()
+    pages = [NOTHING] * len(batch)
+    errors: dict[int, InputError] = {}
+    plain: dict[int, Search] = {}
+    ruled: list[int] = []
     for number, (request, row) in enumerate(batch):
         try:
             if request.boost or request.pin or request.at_most:
@@ -89,7 +91,7 @@ def _pages(
     for number, search in plain.items():
         pages[number] = _page(loaded, batch[number][0], search.ranking)
 
-    for numbers in paged(ruled, _RULED_LISTS_PER_STEP):
+    for numbers in paged(ruled, _RULED_LISTS_PER_STEP) if ruled else ():
         lists, known = dict[int, RuledList](), dict[Hashable, Rules]()
         for number in numbers:
             request, row = batch[number]

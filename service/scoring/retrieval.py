@@ -10,55 +10,19 @@ outside their picks could take, even with the highest boost.
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...common.context import Context
 from ...common.histories import spans
 from ...common.iterables import paged
-from ..release.loaded import LoadedRelease
-from ..release.popular_items import highest
-from ..search.boosts import Boost, QueryBoosts
-from ..search.mask import Mask
+from ..search.boosts import QueryBoosts
 from ..search.queries import Queries
 from ..search.top_k import Ranking, ScoredPairs
+from .popular import PopularRankings
 from .repeats import Repeats
 from .scorer import Scorer
-
-NOTHING: Ranking = (np.empty(0, np.intp), np.empty(0))
-
-
-@dataclass(slots=True)
-class Search:
-    row: int
-    depth: int
-    """How many places are still open."""
-    filters: tuple[str, ...]
-    excluded: NDArray[Any]
-    context: Context | None = None
-    candidates: NDArray[np.int32] | None = None
-    """If given, these are ranked in place of the catalogue."""
-    boost: Boost | None = None
-    optional: int = 0
-    """How many of the places are not worth any extra work."""
-    mask: Mask | None = None
-    """Narrower than the filters, and in their place. Neither a GPU nor an index is used then."""
-    ranking: Ranking = NOTHING
-    """The items found so far, and their logits with any boost."""
-
-    def allowed(self, loaded: LoadedRelease) -> Mask:
-        return self.mask or loaded.eligible(self.filters)
-
-    def extend(self, more: Ranking) -> None:
-        (items, logits), self.depth = self.ranking, self.depth - len(more[0])
-        if len(items):
-            more = np.concatenate([items, more[0]]), np.concatenate([logits, more[1]])
-        self.ranking = more
-        if self.depth > self.optional:
-            self.excluded = np.union1d(self.excluded, more[0])
+from .searches import Search
 
 
 def retrieve(scorer: Scorer, searches: Sequence[Search]) -> None:
@@ -130,9 +94,10 @@ def _boosts(
 
 def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
     loaded, personal = scorer.loaded, scorer.histories.personal
+    popular = PopularRankings(scorer)
     for search in searches:
         if not personal[search.row]:
-            search.extend(_popular(scorer, search))
+            search.extend(popular.best(search))
     if loaded.gpu or loaded.index:
         size = (loaded.gpu or loaded.search).max_queries
         shortcut = _SearchGroup.on_gpu if loaded.gpu else _SearchGroup.through_index
@@ -143,25 +108,12 @@ def _search(scorer: Scorer, searches: Sequence[Search]) -> None:
             shortcut(_SearchGroup(scorer, group))
     size = loaded.search.max_queries
     for group in _groups(searches, lambda s: (_depth_class(s), personal[s.row]), size):
-        _SearchGroup(scorer, group, max(s.depth - s.optional for s in group)).exact()
+        _SearchGroup(scorer, group, _min_depth(group)).exact()
 
 
-def _popular(scorer: Scorer, search: Search) -> Ranking:
-    items = scorer.loaded.most_popular(search.filters)
-    if search.mask:
-        items = items[search.mask.allows(items)]
-    if not search.boost:
-        items = items[: search.depth + len(search.excluded)]
-    if len(search.excluded):
-        items = items[~np.isin(items, search.excluded)]
-    if not (search.boost and len(items)):
-        return items[: search.depth], scorer.popular_logits(items[: search.depth])
-    boosts = QueryBoosts([search.boost], scorer.scales[[search.row]])
-    popularity = scorer.loaded.bias[0]
-    bar, items = popularity[items[-1]] + boosts.ceilings[0], np.sort(items)
-    raw = popularity[items] + boosts.of(np.zeros(len(items), np.intp), items)
-    best = highest(np.where(raw > bar, raw, -np.inf), search.depth)
-    return items[best], scorer.calibrated(np.array([search.row]), raw[best])
+def _min_depth(searches: Sequence[Search]) -> int | None:
+    has_optional = any(search.optional for search in searches)
+    return max(search.depth - search.optional for search in searches) if has_optional else None
 
 
 def _depth_class(search: Search) -> int:

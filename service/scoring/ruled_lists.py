@@ -16,9 +16,9 @@ from ..requests import Recommend
 from ..search.mask import Mask
 from ..search.top_k import Ranking
 from .diversity import diverse_places
-from .retrieval import Search
 from .rules import Quota, Rules
 from .scorer import Scorer
+from .searches import Search
 from .stages import final_logits, rank, retrieval_depth, tier_size
 
 # A block has at least this many items for each open place, because caps will refuse some.

@@ -14,8 +14,9 @@ from ...common.head_inputs import RERANK_DEPTH
 from ..release.loaded import LoadedRelease
 from ..requests import Recommend
 from ..search.top_k import Ranking
-from .retrieval import NOTHING, Search, retrieve, set_aside
+from .retrieval import retrieve, set_aside
 from .scorer import Scorer
+from .searches import NOTHING, Search
 
 
 def tier_size(loaded: LoadedRelease, request: Recommend) -> int:

@@ -65,7 +65,8 @@ class ExactSearch:
         for pairs, raised in self._in_parallel(
             prefilters, lambda prefilter: prefilter.candidates(queries, floors)
         ):
-            np.maximum(floors, raised, out=floors)
+            if queries.open_ended:
+                np.maximum(floors, raised, out=floors)
             # Pruning sorts all that is held, so it waits until there is much to drop.
             if found and sum(len(part.rows) for part in found) > 2 * queries.depths.sum():
                 found = [kept := ScoredPairs.joined(found).best(queries.depths)]

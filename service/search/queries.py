@@ -42,7 +42,7 @@ class Queries:
         rows = np.arange(len(projected)).repeat([len(items) for items in excluded])
         self.excluded: Pairs = rows, np.concatenate(excluded, dtype=np.intp)
         self.depths, self.depth = np.array(depths), min_depth or max(depths)
-        self.open_ended = self.depth < max(depths)
+        self.open_ended = min_depth is not None
         self.inverse_norms, self.boosts = inverse_norms, boosts
 
     def excluded_among(self, span: slice) -> Pairs:
