@@ -83,6 +83,19 @@ def test_the_index_finds_the_exact_top_ten_and_gives_exact_scores(engine, filter
     assert found >= 0.99 * 10 * len(USERS)
 
 
+@pytest.mark.parametrize("users", [USERS[:20], ["stranger"]], ids=["index", "popular"])
+@pytest.mark.parametrize("factor", [0.01, 1.5, 30, 1e6])
+def test_rules_reach_the_items_that_a_shortcut_would_not_pick(engine, users, factor):
+    found = []
+    for user in users:
+        for rules in {"k": 50}, {"at_most": ["topic:1"]}:
+            rules |= {"boost": [f"topic:t7*{factor}"]}
+            exact = listed(engine, user, candidates=[*ITEMS, "new"], **rules)
+            found += np.isin(exact, listed(engine, user, **rules)).tolist()
+    # The index misses a few of the first 50 even without rules.
+    assert np.mean(found) >= 0.96
+
+
 def test_pages_do_not_overlap_where_the_index_hands_over(engine):
     for user in USERS[:20]:
         pages = [item for n in range(0, 120, 30) for item in listed(engine, user, k=30, offset=n)]
