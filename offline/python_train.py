@@ -45,9 +45,9 @@ def train(
             setting of the model, such as `dim`.
     """
     options = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
-    if isinstance(context := options.get("context", ()), str):
-        context = context.split(",")
-    options["context"] = tuple(name.strip() for name in context)
+    for flag in options.keys() & {"context", "guests"}:
+        names = options[flag].split(",") if isinstance(options[flag], str) else options[flag]
+        options[flag] = tuple(str(name).strip() for name in names)
     reading, inputs, run = (_taken(options, by) for by in (ReadOptions, Inputs, run_training))
     config = TrainConfig.of(model, options)
     logs = interactions if isinstance(interactions, list | tuple) else [interactions]

@@ -23,6 +23,8 @@ _GUESTS = NO_ID | ZEROS | {"guest", "anonymous", "unknown", "-1", "-1.0", _NIL_U
 
 LIST_SEPARATOR = "[,;|] ?| "
 _TOKEN = re.compile(r"[\w#:./-]+")
+_THOUSANDS = re.compile(r"\d\d?([, ]\d{3})+")
+_SAMPLE_IDS = 1000
 _MIN_LIST_SHARE = 0.01
 _MAX_USERS_PER_VISITOR = 2
 
@@ -84,15 +86,24 @@ def find_list(ids: list[str], with_separators: list[str]) -> str | None:
         for at, part in enumerate(parts):
             places[part].add(at)
     lengths_vary = len(set(map(len, lists.values()))) > 1
-    found = [
-        text
-        for text, parts in lists.items()
-        if text.startswith(("[", "{"))
-        or any(len(places[part] - {-1}) > 1 for part in parts)
-        or all(-1 in places[part] for part in parts)
-        or (lengths_vary and len({re.sub(r"\d+", "0", part) for part in parts}) == 1)
-    ]
+    shapes = {_shape(text) for text in ids[:: 1 + len(ids) // _SAMPLE_IDS]}
+
+    def is_list(text: str, parts: list[str]) -> bool:
+        if text.startswith(("[", "{")) or all(-1 in places[part] for part in parts):
+            return True
+        shape, *others = set(map(_shape, parts))
+        is_name = ", " in text and "0" not in shape
+        are_alike = not (others or is_name or _THOUSANDS.fullmatch(text))
+        return any(len(places[part] - {-1}) > 1 for part in parts) or (
+            are_alike and (lengths_vary or shape in shapes or "," in text or ";" in text)
+        )
+
+    found = [text for text, parts in lists.items() if is_list(text, parts)]
     return found[0] if found and 2 * len(found) >= len(lists) else None
+
+
+def _shape(text: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", text))
 
 
 def _parts(text: str) -> list[str] | None:

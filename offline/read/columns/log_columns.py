@@ -24,7 +24,8 @@ def find_log_columns(
     """Every role but the basket, unless a flag names that."""
     named = [role.name for role in kind.roles if role.name != "time" or "time" in kind.chosen]
     columns = find_columns(table, kind.only(*named), context)
-    rest = replace(table, fields=[field for field in table.fields if field not in context])
+    fields = [field for field in table.fields if field not in context]
+    rest = replace(table, fields=fields).with_sample_of(columns["item"])
     if not table.has_header:
         return columns | _columns_by_position(space, rest, kind, columns)
     if "time" not in kind.chosen:

@@ -1,8 +1,8 @@
 """A file of any format, seen as columns that DuckDB can scan."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from ..file_kinds import name_key, plain_name
 from ..messages import quoted
@@ -92,6 +92,11 @@ class Table(ABC):
     def sample_of(self, field: Field) -> list[str]:
         cells = (row[field.position] for row in self.sample if field.position < len(row))
         return [cell for cell in cells if cell not in ("", _NO_VALUE)]
+
+    def with_sample_of(self, field: Field) -> Self:
+        """Samples only the rows that fill this column, and so no row of totals."""
+        rows = [row for row in self.sample if any(row[field.position : field.position + 1])]
+        return replace(self, sample=rows or self.sample)
 
     @abstractmethod
     def locate(self, row: int) -> str:

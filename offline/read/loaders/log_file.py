@@ -34,8 +34,9 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
         table = flattened(space, table, kind, space.options.context)
         context = find_context(space, table)
         reserved = context.columns.values()
-        rest = replace(table, fields=[field for field in table.fields if field not in reserved])
         columns = find_log_columns(space, table, kind, reserved)
+        table = table.with_sample_of(columns["item"])
+        rest = replace(table, fields=[field for field in table.fields if field not in reserved])
         free = [field for field in rest.fields if field not in columns.values()]
         others = other_user_columns(table, columns["user"], free)
         users = _user_values(space, columns["user"], others)

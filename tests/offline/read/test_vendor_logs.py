@@ -143,7 +143,15 @@ def test_a_bad_element_is_placed_by_its_line(read, refusal):
 
 @pytest.mark.parametrize(
     "cells",
-    [["N1-0 N2-1", "N2-1 N3-0"], ["a|b", "b|c"], ["a, b", "a", "b"], ["1;2;3", "4;5"], ["[a, b]"]],
+    [
+        ["N1-0 N2-1", "N2-1 N3-0"],
+        ["a|b", "b|c"],
+        ["a, b", "a", "b"],
+        ["1;2;3", "4;5"],
+        ["[a, b]"],
+        ["A,B", "C,D"],
+        ["P1 P2", "P3"],
+    ],
 )
 def test_a_list_is_no_item(cells, read, refusal):
     assert "is a list" in refusal(read, "user\titem\n" + "".join(f"u\t{c}\n" for c in cells))
@@ -151,7 +159,13 @@ def test_a_list_is_no_item(cells, read, refusal):
 
 @pytest.mark.parametrize(
     "ids",
-    [["Blur", "Pulp", "Blur Pulp"], ["1|7", "1|8", "2|7"], ["Tyler, The Creator", "[unknown]"]],
+    [
+        ["Blur", "Pulp", "Blur Pulp"],
+        ["1|7", "1|8", "2|7"],
+        ["Tyler, The Creator", "[unknown]"],
+        ["Smith, Jo", "Brown, Al"],
+        ["1,200", "7"],
+    ],
 )
 def test_names_and_two_part_keys_are_no_lists(ids, read):
     text = "user\titem\n" + "".join(f"u\t{item}\n" for item in ids)
@@ -182,6 +196,12 @@ def test_stray_quotes_among_true_ones_raise_a_warning(read):
 )
 def test_the_column_of_times(header, cells, seconds, read):
     assert read(f"user,item,{header}\nu,a,{cells}\n").interactions.time[0] == MARCH_1 + seconds
+
+
+def test_a_row_of_totals_hides_no_column(read):
+    text = "t_dat,Name,user,item\n2026-03-01,#1001,u,a\n2026-03-01,#1001,u,b\nTotal,2 lines,,\n"
+    found = read(text).interactions
+    assert (found.time[0], found.basket.all()) == (MARCH_1, True)
 
 
 def test_several_unnamed_columns_of_dates_raise_a_warning(read):
