@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...common.values import NUMERIC_SHARE, canonical, number_or_nan
 from ...store.formats import id_hashes
-from .file_kinds import CODE_NAME
+from .column_names import CODE_NAME
 from .parsed import Column, ItemTable, Triples
 
 MAX_BINS = 10

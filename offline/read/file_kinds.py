@@ -1,51 +1,23 @@
 """The kinds of input file, the roles of their columns, and the usual names of those columns."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .column_names import (
+    ITEM_LISTS,
+    ITEM_NAMES,
+    OCCASIONS,
+    OTHER_ITEM_NAMES,
+    USER_NAMES,
+    ids,
+    last_key,
+    name_key,
+    names,
+)
 from .options import ReadOptions
 
-_RECBOLE_TYPE = re.compile(r":(token|float)(_seq)?$")
 IGNORED = "none"
 """Given in place of a column, this says that the file has no column in that role."""
-
-# Columns with these names hold codes, not amounts: brand 17 is no closer to 18 than to 99.
-CODE_NAME = re.compile(
-    r"(?i:(^|[\W_])(ids?|no)|codes?|category|categories|brand|zip|isbn\d*|ean|upc|gtin|sku)$"
-    r"|[a-z](Id|ID)s?$"
-)
-
-
-def plain_name(header: str) -> str:
-    """A column's name without the type that RecBole appends."""
-    return _RECBOLE_TYPE.sub("", header.strip())
-
-
-def name_key(header: str) -> str:
-    """A column's name without case, spacing or punctuation, for comparing names."""
-    return "".join(filter(str.isalnum, plain_name(header).casefold()))
-
-
-def last_key(header: str) -> str:
-    """The `name_key` of a nested field's own name, such as `sku` in `properties.sku`."""
-    return name_key(header.rpartition(".")[2])
-
-
-def _names(stems: str, *endings: str) -> frozenset[str]:
-    return frozenset(stem + ending for stem in stems.split() for ending in endings or [""])
-
-
-def _codes(stems: str) -> frozenset[str]:
-    return _names(stems, "id", "ids", "no", "number", "code", "key", "idx", "index")
-
-
-def _ids(stems: str) -> frozenset[str]:
-    return _codes(stems) | _names(stems)
-
-
-def _each(names: str) -> list[frozenset[str]]:
-    return [frozenset([name]) for name in names.split()]
 
 
 @dataclass(frozen=True)
@@ -64,8 +36,9 @@ class Role:
 
     def ranked(self, headers: Sequence[str]) -> list[list[int]]:
         """The positions of the headers in each tier that has any. Nested fields come last."""
-        nested = [last_key(header) if "." in header else "" for header in headers]
-        spellings = list(map(name_key, headers)), nested
+        whole = list(map(name_key, headers))
+        last = zip(map(last_key, headers), whole, strict=True)
+        spellings = whole, [key if key != name else "" for key, name in last]
         matches = (
             [at for at, key in enumerate(keys) if key in tier]
             for keys in spellings
@@ -123,90 +96,45 @@ class FileKind:
         ]
 
 
-_VISITORS = _ids("visitor")
-_UNNAMED_VISITORS = [
-    *_each("userpseudoid pseudoid anonymousid anonid distinctid fullvisitorid domainuserid"),
-    *_each("deviceid amplitudeid cookieid guestid email emailaddress customeremail useremail"),
-    *_each("billingemail emailbilling billingemailaddress billingdetailsemail buyeremail"),
-    *_each("contactemail receiptemail guestemail"),
-]
-VISITOR_NAMES = [_VISITORS, _names("clientid"), *_UNNAMED_VISITORS]
-"""The names of columns that identify a visitor who has not signed in, the best first."""
-# Beside `Customer ID`, a plain `Customer` is the name.
-_USERS = [
-    _codes("user customer cust") | {"uid"},
-    _names("user customer cust"),
-    _VISITORS,
-    _ids("member reviewer shopper buyer client account profile reader listener viewer player")
-    | _names("username customeruser customeruserid"),
-    *_UNNAMED_VISITORS,
-    _names("customername"),
-]
-_ITEMS = [
-    _codes("item product movie") | {"iid"},
-    _ids("sku asin isbn") | _names("stockcode isbn10 isbn13 itemsku productsku"),
-    _names("item product movie"),
-]
-_OTHER_ITEMS = [
-    _ids("article book film video song track artist game anime business recipe content"),
-    *_each("parentasin lineitemsku variantsku lineitemproductid variantid"),
-]
-ITEM_LISTS = _names("items products lineitems orderitems orderlines cartitems skus contents")
-"""The names of an array of items, which may also be named as one item is."""
-_OCCASIONS = "event order invoice purchase transaction review rating click visit interaction"
-_NUMBERED = "id", "no", "nr", "num", "number", "code", "key", "ref", "reference", "uuid"
-
-VAGUE_BASKET_NAMES = _names("order cart transaction purchase invoice receipt")
-"""Columns with these names may hold a position or a flag."""
-BASKET_NAMES = [
-    _names("basket", "", *_NUMBERED),
-    _names("order salesorder invoice receipt", "id", "uuid"),
-    _names("order salesorder invoice receipt bill", *_NUMBERED[1:-1]),
-    _names("incrementid orderincrementid ordername"),
-    _names("transaction txn trans purchase checkout cart", *_NUMBERED),
-    VAGUE_BASKET_NAMES,
-]
-"""The usual names of a basket's column, the likeliest first."""
-
 INTERACTIONS = FileKind(
     ".inter",
     [
-        Role("user", _USERS, required=True),
-        Role("item", [*_ITEMS, *_OTHER_ITEMS, ITEM_LISTS], required=True),
+        Role("user", USER_NAMES, required=True),
+        Role("item", [*ITEM_NAMES, *OTHER_ITEM_NAMES, ITEM_LISTS], required=True),
         Role(
             "label",
             [
-                _names("label click clicked") | _names("is was has did", "click", "clicked"),
-                _names("like liked") | _names("is was has did", "like", "liked"),
+                names("label click clicked") | names("is was has did", "click", "clicked"),
+                names("like liked") | names("is was has did", "like", "liked"),
             ],
         ),
         Role(
             "rating",
             [
-                _names("rating ratings stars")
-                | _names("book movie product item user star review", "rating"),
-                _names("score overall reviewscore"),
+                names("rating ratings stars")
+                | names("book movie product item user star review", "rating"),
+                names("score overall reviewscore"),
             ],
         ),
         Role(
             "time",
             [
-                _names("timestamp time date datetime ts unixtime unixtimestamp unixreviewtime"),
-                _names("eventtimestamp"),  # Google Analytics has `event_date` beside it.
-                _names(_OCCASIONS, "time", "date", "datetime", "timestamp", "ts")
-                | _names("created rated clicked viewed purchased ordered occurred", "at", "on")
-                | _names("timestamp time date", "ms", "utc"),
-                _names("shown displayed served", "at", "on")
-                | _names("created datecreated createddate createdtime", "", "utc", "gmt"),
+                names("timestamp time date datetime ts unixtime unixtimestamp unixreviewtime"),
+                names("eventtimestamp"),  # Google Analytics has `event_date` beside it.
+                names(OCCASIONS, "time", "date", "datetime", "timestamp", "ts")
+                | names("created rated clicked viewed purchased ordered occurred", "at", "on")
+                | names("timestamp time date", "ms", "utc"),
+                names("shown displayed served", "at", "on")
+                | names("created datecreated createddate createdtime", "", "utc", "gmt"),
             ],
         ),
-        Role("event", [_names("event action behavior behaviour interaction", "", "type", "name")]),
+        Role("event", [names("event action behavior behaviour interaction", "", "type", "name")]),
         Role(
             "quantity",
             [
-                _names("quantity qty", "", "ordered")
-                | _names("lineitem item product", "quantity", "qty"),
-                _names("count plays playcount listencount clicks clickcount units"),
+                names("quantity qty", "", "ordered")
+                | names("lineitem item product", "quantity", "qty"),
+                names("count plays playcount listencount clicks clickcount units"),
             ],
         ),
         Role("basket", []),  # Without its flag, `columns.baskets` finds it by name and values.
@@ -219,32 +147,26 @@ ITEMS = FileKind(
     [
         Role(
             "item",
-            [*_ITEMS, _names("id"), *_OTHER_ITEMS, _names("handle urlhandle")],
+            [*ITEM_NAMES, names("id"), *OTHER_ITEM_NAMES, names("handle urlhandle")],
             required=True,
         ),
         Role(
             "title",
             [
-                _names("title") | _names("item product movie book", "title"),
-                _names("name") | _names("item product prod movie book", "name"),
-                _names("posttitle lineitemname"),
+                names("title") | names("item product movie book", "title"),
+                names("name") | names("item product prod movie book", "name"),
+                names("posttitle lineitemname"),
             ],
         ),
     ],
 )
 
-_DESCRIPTIONS = "description", "desc", "descriptionhtml"
-DESCRIPTION_NAMES = _names("item product short long full", *_DESCRIPTIONS) | _names(
-    f"{' '.join(_DESCRIPTIONS)} body bodyhtml summary overview synopsis plot abstract blurb excerpt"
-    " postcontent postexcerpt detaildesc"
-)
-
-USERS = FileKind(".user", [Role("user", [*_USERS, _names("id")], required=True)])
+USERS = FileKind(".user", [Role("user", [*USER_NAMES, names("id")], required=True)])
 
 GRAPH = FileKind(
     ".kg",
     [
-        Role(name, [_ids(stems)], required=True, has_flag=False)
+        Role(name, [ids(stems)], required=True, has_flag=False)
         for name, stems in [
             ("head", "head headentity subject source src from h s"),
             ("relation", "relation relationship relationtype rel predicate property r p"),
@@ -256,8 +178,8 @@ GRAPH = FileKind(
 LINKS = FileKind(
     ".link",
     [
-        Role("item", [*_ITEMS, *_OTHER_ITEMS], required=True),
-        Role("entity", [_ids("entity freebase wikidata")], required=True, has_flag=False),
+        Role("item", [*ITEM_NAMES, *OTHER_ITEM_NAMES], required=True),
+        Role("entity", [ids("entity freebase wikidata")], required=True, has_flag=False),
     ],
 )
 
@@ -266,12 +188,12 @@ SOCIAL = FileKind(
     [
         Role(
             "user",
-            [*_USERS, _ids("source from follower truster trustor user1 usera")],
+            [*USER_NAMES, ids("source from follower truster trustor user1 usera")],
             required=True,
         ),
         Role(
             "friend",
-            [_ids("friend target to followee followed follows trustee user2 userb")],
+            [ids("friend target to followee followed follows trustee user2 userb")],
             required=True,
             has_flag=False,
         ),

@@ -2,7 +2,8 @@
 
 import re
 
-from ..file_kinds import BASKET_NAMES, VAGUE_BASKET_NAMES, Role, last_key
+from ..column_names import BASKET_NAMES, VAGUE_BASKET_NAMES, last_key
+from ..file_kinds import Role
 from ..formats.table import Field, Table
 from ..workspace import Workspace
 from .ids import NO_ID, guest_ids, plain_id, unless_among

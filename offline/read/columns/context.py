@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ....common.errors import InputError
-from ..file_kinds import name_key
+from ..column_names import name_key
 from ..formats.nested import UnnestedTable, pointer
 from ..formats.parquet_json import StructuredTable
 from ..formats.table import Field, Table

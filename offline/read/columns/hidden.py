@@ -2,7 +2,7 @@
 
 import re
 
-from ..file_kinds import name_key
+from ..column_names import name_key
 
 _YES = "'true', 'yes', 'y', 't', '1', '1.0'"
 # WooCommerce writes -1 for a draft, and Magento 2 for a disabled product.

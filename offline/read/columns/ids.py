@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ....common.ids import WHOLE, other_spelling
-from ..file_kinds import VISITOR_NAMES, last_key
+from ..column_names import VISITOR_NAMES, last_key
 from ..formats.table import Field, Table
 from ..options import ReadOptions
 from ..workspace import literal

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..file_kinds import BASKET_NAMES, INTERACTIONS, ITEM_LISTS, FileKind, Role, last_key, name_key
+from ..column_names import BASKET_NAMES, ITEM_LISTS, last_key, name_key
+from ..file_kinds import INTERACTIONS, FileKind, Role
 from ..formats.nested import Leaf, find_leaves, unnested
 from ..formats.table import Field, Table
 from ..workspace import Workspace

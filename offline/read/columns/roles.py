@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from itertools import pairwise
 
 from ....common.errors import InputError
-from ..file_kinds import DESCRIPTION_NAMES, IGNORED, FileKind, Role, name_key
+from ..column_names import DESCRIPTION_NAMES, name_key
+from ..file_kinds import IGNORED, FileKind, Role
 from ..formats.parquet_json import StructuredTable
 from ..formats.table import Field, Table
 from ..messages import counted, listed, quoted

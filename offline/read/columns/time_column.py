@@ -2,7 +2,8 @@
 
 import re
 
-from ..file_kinds import CODE_NAME, Role
+from ..column_names import CODE_NAME
+from ..file_kinds import Role
 from ..formats.table import Field, Table
 from ..messages import listed
 from ..workspace import Workspace
@@ -29,7 +30,8 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
         [f for f in group if table.sample_of(f) and not _holds(table, f, _DAY)] for group in ranked
     ]
     if named := next(filter(None, [*exact, *ranked]), None):
-        field = only_one(table, role, named)
+        in_utc = [field for field in named if field.key.endswith(("utc", "gmt"))]
+        field = only_one(table, role, in_utc or named)
     else:
         dates = [field for field in own if _holds_times(table, field)]
         if len(dates) > 1:

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from urllib.parse import unquote
 
-from ..file_kinds import name_key
+from ..column_names import name_key
 from ..workspace import literal
 from .table import Field, Table
 

@@ -11,7 +11,8 @@ from ..file_kinds import FileKind
 from ..messages import first_line, listed, quoted
 from ..sources import Source
 from ..workspace import Workspace
-from .delimited import Dialect, open_in_dialect
+from .delimited import open_in_dialect
+from .dialects import Dialect
 from .table import SAMPLE_ROWS, Table
 
 
@@ -25,7 +26,7 @@ def open_spreadsheet(space: Workspace, source: Source, kind: FileKind) -> Table:
     except CalamineError as error:
         raise InputError(
             f"{source.name} is not a workbook that can be opened ({first_line(error)}); "
-            "save it again without a password"
+            "copy it again if it is a zip file, or else save it without a password"
         ) from error
     sheet = sheets[_choose_sheet(source, sheets, kind)]
     path = space.scratch_path()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from ..file_kinds import name_key, plain_name
+from ..column_names import name_key, plain_name
 from ..messages import quoted
 from ..workspace import Workspace
 

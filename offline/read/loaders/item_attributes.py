@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from ....common.errors import InputError
+from ..column_names import name_key
 from ..columns.numbers import AmbiguousNumberError, normalize_numbers
-from ..file_kinds import name_key
 from ..workspace import Workspace, literal
 
 _LIST_NAME = re.compile(
-    r".*(tags|genres?|keywords|categories|collections|labels|actors|authors|colou?rs|sizes)|tag|cast"
+    r".*(tags|genres?|keywords|categories|collections|labels|attributes|actors|authors|colou?rs|sizes)|tag|cast"
 )
 _NUMBER = re.compile(r"[^\w]*\d[\d.\s]*(,\d+|(,\d{3})+(\.\d+)?)[^\w]*")
 _SAMPLE_CELLS = 5000

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ....common.errors import InputError
+from ..column_names import DESCRIPTION_NAMES, name_key
 from ..columns.hidden import hides
 from ..columns.times import unix_seconds
-from ..file_kinds import DESCRIPTION_NAMES, INTERACTIONS, ITEMS, name_key
+from ..file_kinds import INTERACTIONS, ITEMS
 from ..formats.table import Field, Table
 from ..messages import listed, quoted
 from ..workspace import Workspace, literal

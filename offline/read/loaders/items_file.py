@@ -139,15 +139,15 @@ def _add_texts(
 
 
 def _add_unlisted(space: Workspace, table: Table, kind: FileKind, fields: list[Field]) -> None:
-    """An item is hidden if all its rows are, or the rows of their products."""
+    """An item is hidden if all its rows that say anything are, or the rows of their products."""
     if choice := space.options.hidden_column:
         fields = [] if choice == IGNORED else [flagged_field(table, choice, "--hidden-column")]
     for field in fields:
         if test := hides(field.name, field.cell, flagged=bool(choice)):
             count = space.scalar(f"""
                 INSERT INTO unlisted SELECT item FROM items WHERE {KEPT} GROUP BY item
-                HAVING bool_and(coalesce(
-                    {test} OR product_row IN (SELECT rowid FROM items WHERE {test}), false
+                HAVING bool_and({test} OR coalesce(product_row, -1) IN (
+                    SELECT rowid FROM items WHERE {test}
                 ))
             """)
             if count:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from ..column_names import CODE_NAME
 from ..columns.ids import plain_id
-from ..file_kinds import CODE_NAME
 from ..formats.table import Field
 from ..workspace import Workspace
 from .rules import KEPT

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ..attributes import NEAR_UNIQUE_SHARE
-from ..file_kinds import CODE_NAME, name_key
+from ..column_names import CODE_NAME, name_key
 from ..parsed import Column, Feature, present
 from .private_columns import CONTACT, EMAIL, MIN_EMAIL_SHARE, PERSON, PERSON_NAME
 

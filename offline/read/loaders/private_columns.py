@@ -10,7 +10,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..file_kinds import INTERACTIONS, name_key
+from ..column_names import name_key
+from ..file_kinds import INTERACTIONS
 from ..formats.table import Field
 from ..parsed import Interactions, numbered
 from ..workspace import Workspace

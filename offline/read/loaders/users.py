@@ -1,11 +1,12 @@
 """Reads the attributes of users, without those that identify a person or cannot generalise."""
 
 from ....common.errors import InputError
+from ..column_names import name_key
 from ..columns.features import fetch_feature
 from ..columns.ids import plain_id
 from ..columns.nested_columns import flattened
 from ..columns.roles import holds_json, usual_fields
-from ..file_kinds import USERS, FileKind, name_key
+from ..file_kinds import USERS, FileKind
 from ..formats.detect import open_tables
 from ..formats.table import Table
 from ..messages import listed, quoted

@@ -74,7 +74,7 @@ def test_a_number_that_happens_to_match_is_no_key(read, refusal):
     ],
 )
 def test_ways_to_hide_an_item(name, shown, hidden, read):
-    items = f"sku,{name}\na,{shown}\nb,{hidden}\nc,\nd,{hidden}\nd,{shown}\n"
+    items = f"sku,{name}\na,{shown}\nb,{hidden}\nb,\nc,\nd,{hidden}\nd,{shown}\n"
     assert read(items=items).catalogue.hidden == {"b"}
 
 

@@ -97,6 +97,10 @@ EXPORTS = {
             for user, item in [(None, "a"), ("u", "b")]
         )
     ),
+    "Stripe's payments": (
+        "Created (UTC),Date Created,Customer ID,Customer Email,sku (metadata)\n"
+        "2026-03-01 00:00,2026-03-01 01:00,,d,a\n2026-03-01 00:00,2026-03-01 01:00,u,e,b\n"
+    ),
     "Magento": (
         "item_id,order_id,customer_id,customer_email,created_at,product_id,sku,qty_ordered\n"
         "71,5,NULL,d,2026-03-01 00:00:00,a,A-1,1.0000\n72,6,u,e,2026-03-01 00:00:00,b,B-1,2.0000\n"
