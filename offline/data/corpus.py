@@ -151,7 +151,9 @@ def _listing(
     if catalogue and (texts := catalogue.unchanged.descriptions):
         digests = [description_digest(texts[item]) if item in texts else 0 for item in items]
         digests = np.array(digests, np.uint64)
-    return Listing(np.array(origins, np.int8), columns, renamed, attributes, digests)
+    unlisted = catalogue.unchanged.hidden if catalogue else ()
+    hidden = frozenset(n for n, item in enumerate(items) if item in unlisted)
+    return Listing(np.array(origins, np.int8), columns, renamed, attributes, digests, hidden)
 
 
 def _orders_as_purchases(log: Interactions) -> Interactions:

@@ -172,6 +172,7 @@ class Unchanged:
     attributes: Triples
     """Its facts of the attributes in `changed_names`."""
     descriptions: dict[str, str] = field(default_factory=dict[str, str])
+    hidden: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,9 @@ class Catalogue:
                     values[name][position] = list(dict.fromkeys(given))
             if position >= self.trained_size:
                 changed._describe(position - self.trained_size, change)
-            if change.hidden is not None:
+            if change.reset and position in self._side.listing.hidden:
+                changed._hidden[position] = True
+            elif change.hidden is not None:
                 changed._hidden[position] = change.hidden
         visible = changed._exists & ~changed._hidden
         changed.visible = self.visible if np.array_equal(visible, self.visible) else visible

@@ -75,6 +75,8 @@ class Listing:
     """The whole of each attribute that a change touched."""
     descriptions: NDArray[np.uint64] | None = None
     """[items]: the `description_digest` of what the items file has, or 0."""
+    hidden: frozenset[int] = frozenset()
+    """The items that the items file hides."""
 
     def origin(self, item: int) -> int:
         return Origin.LOG if self.origins is None else int(self.origins[item])
@@ -89,7 +91,7 @@ class ItemSide:
     """The hashes by which requests and live records find the items."""
     titles: list[str | None]
     hidden: list[int]
-    """The items that an export in the training files had hidden."""
+    """The items that the items file, or an export in the training files, had hidden."""
     attributes: dict[str, Attribute]
     vectors: NDArray[np.int16]
     vector_steps: NDArray[np.float32]
@@ -169,6 +171,7 @@ class ItemSide:
                     "titles": list(listing.titles.items()),
                     "attributes": _save_attributes(listing.attributes, file),
                     "described": listing.descriptions is not None,
+                    "hidden": sorted(listing.hidden),
                 }
                 if listing.descriptions is not None:
                     np.save(file, listing.descriptions)
@@ -196,7 +199,8 @@ def read_catalogue(open_file: Opener) -> dict[str, Any]:
             origins = np.load(file)
             originals = _load_attributes(saved["attributes"], file)
             digests = np.load(file) if saved.get("described") else None
-            listing = Listing(origins, saved["columns"], dict(saved["titles"]), originals, digests)
+            titles, hidden = dict(saved["titles"]), frozenset(saved.get("hidden", ()))
+            listing = Listing(origins, saved["columns"], titles, originals, digests, hidden)
     plain = {name: text[name] for name in ("ids", "titles", "hidden")}
     return plain | {
         "attributes": attributes,

@@ -71,7 +71,7 @@ def apply_changes(space: Workspace) -> frozenset[str]:
     hidden = space.run("""
         SELECT item FROM (SELECT DISTINCT item, true AS in_file FROM unlisted) FULL JOIN (
             SELECT item, arg_max(hidden, seq) AS changed,
-                arg_max(coalesce(reset, false), seq) FILTER (hidden IS NOT NULL) AS undone
+                arg_max(coalesce(reset, false), seq) FILTER (hidden NOTNULL OR reset) AS undone
             FROM all_changes GROUP BY item
         ) USING (item)
         WHERE changed OR (in_file AND coalesce(undone, true))

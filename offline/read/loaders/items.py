@@ -55,6 +55,7 @@ def load_items(space: Workspace, items: str | None, log: Interactions) -> ItemTa
         [name for (name,) in space.run("SELECT DISTINCT name FROM new_values ORDER BY 1")],
         _facts(space, "FROM facts WHERE relation IN (SELECT name FROM new_values)"),
         _descriptions(space),
+        frozenset(item for (item,) in space.run("FROM unlisted")),
     )
     hidden = apply_changes(space)
     titles = _texts(space, "title")

@@ -1,4 +1,4 @@
-"""A log that pandas saved: its ids are floats, and its guests have none."""
+"""A shop's files as pandas saves them: ids are floats, guests have none, an item is archived."""
 
 import random
 
@@ -7,6 +7,7 @@ import pytest
 from kni.service.bundle_engine import BundleEngine
 from kni.service.requests import History, Recommend, Score
 from kni.service.store_engine import engine_on
+from kni.store.live.item_change import ItemChange
 from kni.store.store import Store
 from tests.support.stored import change, event, exported
 from tests.support.training import train, write_csv
@@ -19,7 +20,8 @@ def bundle(tmp_path_factory):
     orders += ((n, "", [99, rng.randrange(1, 20)]) for n in range(60, 120))
     rows = [(n, user, float(item)) for n, user, items in orders for item in items]
     log = write_csv(folder / "log.csv", "order_id,user,item", rows)
-    return train(folder / "bundle", log, epochs=1)
+    listed = write_csv(folder / "items.csv", "item,status", [(1, "active"), (19, "archived")])
+    return train(folder / "bundle", log, items=listed, epochs=1)
 
 
 @pytest.fixture(params=["redis", "sqlite"])
@@ -37,6 +39,17 @@ def test_guests_count_for_popularity_and_stay_out_of_the_bundle(bundle):
     assert sorted(bundle.users().ids, key=int) == [str(n) for n in range(1, 31)]
     assert bundle.manifest.counts["users"] == 30
     assert items(BundleEngine(bundle).ask([Recommend(k=1)])[0]) == ["99"]
+
+
+def test_an_undo_hides_again_what_the_items_file_hides(store):
+    with engine_on(store, "cpu") as engine:
+        shown = []
+        for changes in ([], [change("19", hidden=False)], [ItemChange.undo("19", store.now())]):
+            for one in changes:
+                store.change_items([one])
+            engine.refresh()
+            shown.append("19" in items(engine.ask([Recommend(k=50)])[0]))
+    assert shown == [False, True, False]
 
 
 def test_both_spellings_reach_an_item(store):
