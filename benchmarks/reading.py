@@ -36,6 +36,7 @@ SHAPES = {
 
 class ReadCost(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_gb: float
 
 
@@ -71,10 +72,11 @@ def full_read(path: Path) -> None:
 
 
 def measure(work: Callable[[Path], None], path: Path) -> ReadCost:
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     work(path)
     peak_kib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return ReadCost(time.perf_counter() - start, peak_kib * 1024 / 1e9)
+    cpu_seconds = time.process_time() - cpu_start
+    return ReadCost(time.perf_counter() - start, cpu_seconds, peak_kib * 1024 / 1e9)
 
 
 def main() -> None:
@@ -85,8 +87,8 @@ def main() -> None:
     context = multiprocessing.get_context("spawn")
     as_text = "* REPLACE (user::VARCHAR AS user, item::VARCHAR AS item)"
     works = [full_read, partial(bare_scan, columns=as_text), partial(bare_scan, columns="*")]
-    print("| Shape | kni | Peak memory | Against text ids | Against DuckDB's own types |")
-    print("|---|---|---|---|---|")
+    print("| Shape | kni | CPU | Peak memory | Against text ids | Against DuckDB's own types |")
+    print("|---|---|---|---|---|---|")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
         for shape in arguments.shapes:
             with TemporaryDirectory() as folder:
@@ -94,7 +96,8 @@ def main() -> None:
                 pool.submit(generate, path, shape, arguments.rows).result()
                 full, *bare = (pool.submit(measure, work, path).result() for work in works)
             ratios = " | ".join(f"{full.seconds / cost.seconds:.1f}x" for cost in bare)
-            print(f"| {shape} | {full.seconds:.1f} s | {full.peak_gb:.2f} GB | {ratios} |")
+            times = f"{full.seconds:.1f} s | {full.cpu_seconds:.1f} s"
+            print(f"| {shape} | {times} | {full.peak_gb:.2f} GB | {ratios} |")
 
 
 if __name__ == "__main__":
