@@ -56,7 +56,11 @@ def _resolve_placeholders(space: Workspace, suspects: str) -> bool:
     is_shop = bool(stored & {"fallback", "basket"})
     guests: dict[str, int] = {}
     for name, rows, people in found:
-        if space.options.guests or not _is_one_person(space, name, rows, people, is_shop=is_shop):
+        if (
+            space.options.guests
+            or not _is_one_person(space, name, people, suspects, is_shop=is_shop)
+            or _is_outlier(space, rows, sum(count for _, count, _ in found), suspects)
+        ):
             guests[name] = rows
         elif name not in ZEROS:
             space.warnings.add(
@@ -89,30 +93,30 @@ def name_guests(space: Workspace) -> None:
         """)
 
 
-def _is_one_person(space: Workspace, name: str, rows: int, people: int, *, is_shop: bool) -> bool:
+def _is_one_person(
+    space: Workspace, name: str, people: int, suspects: str, *, is_shop: bool
+) -> bool:
     """Research data numbers its users from 0, and somebody may be called `null`."""
-    is_other = f"NOT {is_among('user', guest_ids(space.options))}"
 
     def has_user(condition: str) -> bool:
-        users = "SELECT text AS user FROM user_codes"
-        return bool(space.run(f"FROM ({users}) WHERE {is_other} AND {condition} LIMIT 1"))
-
-    def is_matched(among: str) -> bool:
-        counts = (
-            f"SELECT user, count(*) AS n FROM interactions WHERE {_LOGGED} AND {among} GROUP BY 1"
-        )
-        most = space.scalar(f"SELECT max(n) FILTER ({is_other}) FROM ({counts})")
-        return rows <= _MIN_EXCESS * (most or 0)
+        others = f"user_codes WHERE text NOT IN ({suspects})"
+        return bool(space.run(f"FROM {others} AND {condition} LIMIT 1"))
 
     if name in ZEROS:
-        is_possible = people <= 1 and (not is_shop or has_user("user IN ('1', '1.0')"))
-    else:
-        is_name = name.lower() in NULL_WORDS and not is_shop
-        is_possible = is_name and has_user("TRY_CAST(user AS DOUBLE) IS NULL")
-    # Counting every user's rows is slow, and a few users are enough to clear most real ones.
-    return is_possible and (
-        rows < _MIN_ROWS
-        or is_matched("strlen(user) < 3")
-        or is_matched("true")
-        or not has_user("true")
+        return people <= 1 and (not is_shop or has_user("text IN ('1', '1.0')"))
+    is_name = name.lower() in NULL_WORDS and not is_shop
+    return is_name and has_user("TRY_CAST(text AS DOUBLE) IS NULL")
+
+
+def _is_outlier(space: Workspace, rows: int, suspect_rows: int, suspects: str) -> bool:
+    others = space.scalar(f"SELECT count(*) FROM user_codes WHERE text NOT IN ({suspects})")
+    other_rows = (
+        space.scalar(f"SELECT count(user) FROM interactions WHERE {_LOGGED}") - suspect_rows
     )
+    # Counting every user's rows is slow, and the mean is enough to clear most real users.
+    if rows < _MIN_ROWS or not other_rows or rows * others <= _MIN_EXCESS * other_rows:
+        return False
+    return rows > _MIN_EXCESS * space.scalar(f"""
+        SELECT count(*) AS n FROM interactions WHERE {_LOGGED} AND user NOT IN ({suspects})
+        GROUP BY user ORDER BY n DESC LIMIT 1
+    """)
