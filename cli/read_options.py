@@ -45,6 +45,7 @@ _FLAGS = [
     _flag("event_column", str, "The types of event.", "COLUMN"),
     _flag("quantity_column", str, "Quantities or counts. Negative ones are returns.", "COLUMN"),
     _flag("basket_column", str, "The orders or invoices that group rows.", "COLUMN"),
+    _flag("status_column", str, "Says which orders were cancelled or failed.", "COLUMN"),
     _flag("title_column", str, "The titles in the items file.", "COLUMN"),
     _flag("description_column", str, "The descriptions in the items file.", "COLUMN,..."),
     _flag("hidden_column", str, "Says which items in the items file to hide.", "COLUMN"),

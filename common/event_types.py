@@ -26,6 +26,7 @@ _CLICKS = re.compile(
     rf"|selectitem|productadded|{_THING}(add(ed)?to)?{_LIST}|{_LIST}add"
     r"|(begin|start(ed)?|initiate)checkout|checkout(started|progress|step(viewed|completed))"
     rf"|add(shipping|payment)info|view(ed)?{_LIST}|{_LIST}viewed|select(content|promotion)"
+    rf"|promotionclicked|wishlistproductaddedtocart|({_THING}|cart)shared?"
     r"|watch(ed)?|play(ed)?|listen(ed)?|read|liked?|favou?rited"
 )
 _SYNONYMS = {
@@ -38,9 +39,13 @@ _RETURNS = re.compile(
     r"(product|item|order|purchase)?(refund(ed)?|return(ed)?|cancel(l?ed|l?ation)?)"
     r"(product|item|order|purchase)?"
 )
+_INCIDENTAL = re.compile(
+    rf"{_THING}removed?from{_LIST}|productremoved|viewitemlist|productlist(viewed|filtered)"
+    r"|viewpromotion|promotionviewed|viewsearchresults|orderupdated"
+)
 _NON_CLICKS = re.compile(
     rf"{_THING}impression|shown?|display(ed)?|exposure|disliked?|unliked?|skip(ped)?|dismiss(ed)?"
-    rf"|hide|ignored?|{_THING}removed?from{_LIST}|productremoved|viewitemlist|productlistviewed"
+    rf"|hide|ignored?|{_INCIDENTAL.pattern}"
 )
 
 
@@ -71,6 +76,11 @@ def is_return(name: str) -> bool:
 
 def is_non_click(name: str) -> bool:
     return bool(_NON_CLICKS.fullmatch(type_key(name)))
+
+
+def is_incidental(name: str) -> bool:
+    """Analytics products send these whether or not the visitor wants the item."""
+    return bool(_INCIDENTAL.fullmatch(type_key(name)))
 
 
 def meaning_of(name: str, labels: EventLabels) -> Meaning:

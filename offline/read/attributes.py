@@ -1,6 +1,7 @@
 """Chooses which item attributes enter the graph, where only shared values are of any use."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -16,6 +17,8 @@ from .parsed import Column, ItemTable, Triples
 MAX_BINS = 10
 MAX_UNBINNED_NUMBERS = 30
 NEAR_UNIQUE_SHARE = 0.9
+_MAX_AMOUNTS_PER_ITEM = 1.1
+_AMOUNT_NAME = re.compile("price|cost|amount|weight|grams|year", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,22 @@ def assess_attributes(catalogue: ItemTable) -> Iterator[AttributeColumn]:
         tails, distinct = texts[codes], len(np.unique(forms[codes]))
         near_unique = distinct > NEAR_UNIQUE_SHARE * len(rows)
         is_number = np.isfinite(numbers[codes])
-        is_measure = is_number.mean() >= NUMERIC_SHARE and not CODE_NAME.search(name)
+        is_measure = is_number.mean() >= NUMERIC_SHARE and not _are_codes(
+            name, tails[is_number], facts.head.codes[rows][is_number]
+        )
         if is_measure and (near_unique or distinct > MAX_UNBINNED_NUMBERS):
             tails[is_number] = _ranges(numbers[codes][is_number])
             yield AttributeColumn(name, "binned", rows, tails)
         else:
             yield AttributeColumn(name, "dropped" if near_unique else "kept", rows, tails)
+
+
+def _are_codes(name: str, numbers: NDArray[np.object_], items: NDArray[np.int32]) -> bool:
+    """An item has one length, but several tags. Only its variants give it several prices."""
+    are_lists = len(items) > _MAX_AMOUNTS_PER_ITEM * len(np.unique(items))
+    return bool(CODE_NAME.search(name)) or (
+        are_lists and not _AMOUNT_NAME.search(name) and all(map(str.isdecimal, numbers))
+    )
 
 
 def _ranges(numbers: NDArray[np.float64]) -> NDArray[np.object_]:

@@ -45,9 +45,9 @@ def _each(words: str) -> list[frozenset[str]]:
 _VISITORS = ids("visitor")
 _UNNAMED_VISITORS = [
     *_each("userpseudoid pseudoid anonymousid anonid distinctid fullvisitorid domainuserid"),
-    *_each("deviceid amplitudeid cookieid guestid email emailaddress customeremail useremail"),
+    *_each("cookieid guestid email emailaddress customeremail useremail"),
     *_each("billingemail emailbilling billingemailaddress billingdetailsemail buyeremail"),
-    *_each("contactemail receiptemail guestemail"),
+    *_each("contactemail receiptemail guestemail deviceid amplitudeid"),
 ]
 VISITOR_NAMES = [_VISITORS, names("clientid"), *_UNNAMED_VISITORS]
 """The names of columns that identify a visitor who has not signed in, the best first."""

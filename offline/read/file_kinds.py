@@ -132,12 +132,13 @@ INTERACTIONS = FileKind(
         Role(
             "quantity",
             [
-                names("quantity qty", "", "ordered")
+                names("quantity qty", "", "ordered", "refund")  # WooCommerce: Quantity (- Refund)
                 | names("lineitem item product", "quantity", "qty"),
                 names("count plays playcount listencount clicks clickcount units"),
             ],
         ),
         Role("basket", []),  # Without its flag, `columns.baskets` finds it by name and values.
+        Role("status", []),  # Without its flag, several columns may hold it.
     ],
     is_log=True,
 )

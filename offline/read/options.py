@@ -21,6 +21,7 @@ class ReadOptions:
     event_column: str | None = None
     quantity_column: str | None = None
     basket_column: str | None = None
+    status_column: str | None = None
     title_column: str | None = None
     description_column: str | None = None
     """One column, or several with commas between them."""

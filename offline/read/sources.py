@@ -83,6 +83,12 @@ def find_sources(space: Workspace, given: Sequence[str], recbole_suffix: str) ->
             download(place, files[public_name(place)])
         else:
             files = _bucket_files(space, StorageBucket(url["root"]), url["key"], recbole_suffix)
+        # Spark writes an empty file for a partition that has no rows.
+        files = {
+            name: path
+            for name, path in files.items()
+            if not PurePath(name).name.startswith("part-") or path.stat().st_size
+        } or files
         if not files:
             raise InputError(f"there is no data file at {place}; check the path")
         for name, path in files.items():

@@ -4,6 +4,7 @@ import re
 
 from ..column_names import BASKET_NAMES, VAGUE_BASKET_NAMES, last_key
 from ..file_kinds import Role
+from ..formats.nested import UnnestedTable
 from ..formats.table import Field, Table
 from ..workspace import Workspace
 from .ids import NO_ID, guest_ids, plain_id, unless_among
@@ -27,7 +28,9 @@ def find_basket(space: Workspace, table: Table, known: Columns, user: str) -> Co
     numbered = [
         f for f in free if f.key == "name" and all(map(_ORDER_NAME.fullmatch, table.sample_of(f)))
     ]
-    for field in [*named, *numbered]:
+    # A record that lists items and is no event is an order.
+    are_orders = isinstance(table, UnnestedTable) and "event" not in known
+    for field in [*named, *numbered, *(f for f in free if are_orders and f.key == "id")]:
         if _holds_baskets(space, table, field, user, known["item"].text):
             return {"basket": field}
     return {}

@@ -11,6 +11,7 @@ from ....common.event_types import (
     EventLabels,
     Meaning,
     is_click,
+    is_incidental,
     is_non_click,
     is_return,
     meaning_of,
@@ -52,7 +53,7 @@ def find_event_types(
 
     Only rows with an item count, for which `item` is the SQL. A page view needs no meaning.
     """
-    field, labels = columns["event"], space.options.labels_by_key
+    field, given = columns["event"], dict(space.options.labels_by_key)
     explicit = [columns[role].text for role in ("label", "rating") if role in columns]
     found: list[tuple[str, int, bool]] = space.run(f"""
         SELECT {field.text} AS type, count(*) AS uses,
@@ -60,7 +61,9 @@ def find_event_types(
         FROM {table.scan} WHERE type != {literal(field.header or "")} AND {item} IS NOT NULL
         GROUP BY type ORDER BY uses DESC, type
     """)
-    if unknown := [name for name, _, decides in found if decides and not _is_known(name, labels)]:
+    skipped = (type_key(name) for name, _, decides in found if decides and is_incidental(name))
+    labels = given if "*" in given else dict.fromkeys(skipped, None) | given
+    if unknown := [name for name, _, decides in found if decides and not _is_known(name, given)]:
         usual = (
             f"{type_key(n)}={1 if is_click(n) else 'skip'}" for n, *_ in found if not is_return(n)
         )
@@ -77,7 +80,9 @@ def find_event_types(
 
 def note_event_types(space: Workspace, file: str, types: Collection[EventType]) -> None:
     """Reports a file's types, and records what each meant."""
-    space.event_meanings |= {type_key(event.name): event.meaning for event in types}
+    given = space.options.labels_by_key
+    # What a log skips by default keeps its usual meaning in live events.
+    space.event_meanings |= {type_key(event.name): meaning_of(event.name, given) for event in types}
     if types:
         counts = {event.description: event.rows for event in types}
         space.notes.add_counts(file, "events", counts, _describe_types)
@@ -91,4 +96,4 @@ def _describe_types(counts: Counter[str]) -> str:
 def _is_known(name: str, labels: EventLabels) -> bool:
     """Only the user knows whether a file's impressions are negatives, or repeat its clicks."""
     given = type_key(name) in labels or "*" in labels
-    return given or is_return(name) or (is_click(name) and not labels)
+    return given or is_return(name) or is_incidental(name) or (is_click(name) and not labels)

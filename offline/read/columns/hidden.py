@@ -5,9 +5,12 @@ import re
 from ..column_names import name_key
 
 _YES = "'true', 'yes', 'y', 't', '1', '1.0'"
-# WooCommerce writes -1 for a draft, and Magento 2 for a disabled product.
-_NO = "'false', 'no', 'n', 'f', '0', '0.0', '-1', '-1.0', '2', '2.0'"
-_OFF = "hidden unpublished archived draft disabled inactive deleted discontinued private trash"
+# WooCommerce writes -1 or '-1 for a draft, and Magento 2 for a disabled product.
+_NO = "'false', 'no', 'n', 'f', '0', '0.0', '-1', '''-1', '-1.0', '2', '2.0'"
+_OFF = (
+    "hidden unpublished unlisted archived draft disabled inactive deleted discontinued private"
+    " trash"
+)
 _OFF_WORDS = ", ".join(f"'{word}'" for word in _OFF.split())
 
 _SHOWN_NAME = re.compile(

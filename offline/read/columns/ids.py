@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from ....common.ids import WHOLE, other_spelling
 from ..column_names import VISITOR_NAMES, last_key
@@ -59,11 +59,16 @@ def missing_items(table: Table, field: Field) -> Collection[str]:
     return NO_ID if all(re.fullmatch(r"[\d.]+", cell) for cell in ids) else NO_ITEM
 
 
-def other_user_columns(table: Table, user: Field, free: Collection[Field]) -> list[Field]:
-    """The columns that can identify a visitor where the column `user` does not, the best first."""
+def other_user_columns(
+    table: Table, columns: Mapping[str, Field], free: Collection[Field]
+) -> list[Field]:
+    """The columns that can identify a visitor where the user's column does not, the best first."""
+    user = columns["user"]
+    if "quantity" in columns and "event" not in columns:  # In a file of orders, devices are tills.
+        free = [field for field in free if last_key(field.name) != "deviceid"]
 
     def is_personal(field: Field) -> bool:
-        """A till's device id is not, because many customers share it."""
+        """An id that many customers share is not."""
         rows = (row for row in table.sample if len(row) > max(user.position, field.position))
         pairs = {(row[user.position], row[field.position]) for row in rows}
         ids = [other for one, other in pairs if not {one.lower(), other.lower()} & {"", *_GUESTS}]

@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ....common.errors import InputError
+from ..column_names import names
 from ..file_kinds import IGNORED, FileKind
 from ..formats.table import Field, Table
+from ..messages import quoted
 from ..workspace import Workspace
 from .event_types import are_events
 from .roles import Columns, find_columns
@@ -16,6 +18,7 @@ MAX_UNNAMED_RATING = 10
 FEEDBACK = {"label", "rating", "event"}
 # A column with such a name may hold a product's type, so its values decide whether it is events.
 _VAGUE_EVENT_NAMES = frozenset({"type", "kind", "activity", "activitytype", "feedback", "verb"})
+_ITEM_TITLES = names("item product lineitem", "", "name", "title")
 
 
 def find_log_columns(
@@ -25,6 +28,9 @@ def find_log_columns(
     named = [role.name for role in kind.roles if role.name != "time" or "time" in kind.chosen]
     columns = find_columns(table, kind.only(*named), context)
     fields = [field for field in table.fields if field not in context]
+    if "item" not in kind.chosen:
+        free = [field for field in fields if field not in columns.values()]
+        columns["item"] = _code_or_title(space, table, columns["item"], free)
     rest = replace(table, fields=fields).with_sample_of(columns["item"])
     if not table.has_header:
         return columns | _columns_by_position(space, rest, kind, columns)
@@ -34,6 +40,23 @@ def find_log_columns(
     if not FEEDBACK & columns.keys() and "event" not in kind.chosen:
         columns |= _events_by_value(rest, columns)
     return columns
+
+
+def _code_or_title(space: Workspace, table: Table, code: Field, free: list[Field]) -> Field:
+    """Many shops leave the SKU empty, and know their items by name."""
+    titles = (field for field in free if field.key in _ITEM_TITLES)
+    title = next((f for f in titles if not all(map(str.isdecimal, table.sample_of(f)))), None)
+    if title is None or 2 * len(table.sample_of(code)) >= len(table.sample_of(title)):
+        return code
+    if not space.run(f"SELECT 1 FROM {table.scan} WHERE {code.text} IS NOT NULL LIMIT 1"):
+        space.warnings.add(f"{code} is empty, so the items are known by {title}", table.name)
+        return title
+    space.warnings.add(
+        f"{code} is empty in most of the first rows, which are skipped; "
+        f"to keep them, add --item-column {quoted(title.name)}",
+        table.name,
+    )
+    return code
 
 
 def _events_by_value(table: Table, known: Columns) -> Columns:

@@ -109,8 +109,12 @@ def _other_roles(kind: FileKind, outer: list[Leaf], elements: list[Leaf]) -> dic
         named = Role(role.name, BASKET_NAMES[:-1]) if role.name == "basket" else role
         if role.name == "user":
             # Every id of the visitor may be needed, where the best one is empty.
-            by_tier = (_find(Role("user", [tier]), outer, kind) for tier in role.tiers)
-            added |= {leaf.name: [leaf] for found in by_tier for leaf in found[:1] if leaf.keys}
+            for tier in role.tiers:
+                found = _find(Role("user", [tier]), outer, kind)
+                # An order may have both `customer.id` and the `user_id` of the staff.
+                rivals = [leaf for leaf in found if leaf.name == "customer.id"]
+                rivals = rivals if found and name_key(found[0].name) == "userid" else []
+                added |= {leaf.name: [leaf] for leaf in found[:1] + rivals if leaf.keys}
             continue
         found = _find(named, outer, kind)[:1]
         if role.name == "quantity" or not found:

@@ -12,6 +12,8 @@ from .times import DATE, TIME_OF_DAY
 
 _DAY = re.compile(r"\d{8}|\d+[-/. ]\w+[-/. ]\d+|\w+ \d+, \d+")
 _UNIX = re.compile(r"1\d{9}(\d{3}){0,3}(\.\d+)?")
+# A spreadsheet counts days from 1900. These are from 2009 to 2031.
+_DAY_NUMBER = re.compile(r"4[0-7]\d{3}([.,]\d+)?")
 _UNIX_NAME = re.compile(r"time|date|stamp|epoch|created|(^|_)(t|ts|dt|at)$", re.IGNORECASE)
 # These dates are about the user or the item.
 _OTHER_DATE = re.compile(
@@ -33,6 +35,7 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
         in_utc = [field for field in named if field.key.endswith(("utc", "gmt"))]
         field = only_one(table, role, in_utc or named)
     else:
+        own = [field for field in own if _may_be_time(field)]
         dates = [field for field in own if _holds_times(table, field)]
         if len(dates) > 1:
             space.warnings.add(
@@ -40,7 +43,13 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
                 f"name the time of the rows with {role.flag}",
                 table.name,
             )
-        folders = [field for field in free if field.in_path and _holds_times(table, field)]
+        if not dates and (days := [f.name for f in own if _holds(table, f, _DAY_NUMBER)]):
+            space.warnings.add(
+                f"{listed(days)} may hold a spreadsheet's day numbers, and is not used; "
+                "if it is the time of the rows, format it as dates",
+                table.name,
+            )
+        folders = [f for f in free if f.in_path and _may_be_time(f) and _holds_times(table, f)]
         field = next(iter(dates if len(dates) == 1 else folders), None)
     if field and len(clocks) == 1 and _holds(table, field, _DAY):
         return {"time": field, "time of day": clocks[0]}
@@ -52,8 +61,10 @@ def _holds(table: Table, field: Field, pattern: re.Pattern[str]) -> bool:
     return bool(sample) and all(map(pattern.fullmatch, sample))
 
 
+def _may_be_time(field: Field) -> bool:
+    return not (_OTHER_DATE.search(field.key) or CODE_NAME.search(field.name))
+
+
 def _holds_times(table: Table, field: Field) -> bool:
-    if _OTHER_DATE.search(field.key) or CODE_NAME.search(field.name):
-        return False
     is_unix = bool(_UNIX_NAME.search(field.name)) and _holds(table, field, _UNIX)
     return is_unix or _holds(table, field, DATE)

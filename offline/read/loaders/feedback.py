@@ -27,6 +27,7 @@ _DETAILS = {
     ),
     "basket": ("VARCHAR", "basket"),
     "fallback": ("VARCHAR", "fallback"),
+    "cancelled": ("BOOLEAN", "cancelled"),
 }
 
 

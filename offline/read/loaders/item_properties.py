@@ -15,6 +15,7 @@ from ..workspace import Workspace, literal
 from .item_attributes import add_attribute, normalized
 from .private_columns import EMAIL, MIN_EMAIL_SHARE, is_private_name
 from .rules import KEPT
+from .trade_secrets import is_trade_secret
 
 _STEM = r"(option|attribute|attr|property|prop|meta|feature|field|spec)\d*"
 _VALUE = re.compile(rf"(?P<stem>{_STEM})?values?")
@@ -74,7 +75,13 @@ def apply_properties(space: Workspace, place: str, *, commas_expected: bool) -> 
         WHERE cell IS NOT NULL GROUP BY name ORDER BY name""",
         EMAIL.pattern,
     )
-    private = [n for n, emails in found if is_private_name(n) or emails > MIN_EMAIL_SHARE]
+    private = [
+        name
+        for name, emails in found
+        if is_private_name(name)
+        or emails > MIN_EMAIL_SHARE
+        or is_trade_secret(name, (other for other, _ in found))
+    ]
     names = [name for name, _ in found if name not in private]
     texts = {names[at]: "title" for at in ITEMS.role("title").candidates(names)}
     texts |= {name: "description" for name in names if name_key(name) in DESCRIPTION_NAMES}

@@ -31,6 +31,7 @@ from .item_vectors import add_vectors
 from .keys import find_key
 from .private_columns import private_columns
 from .rules import KEPT, TOTALS, Loaded, bad_cell, load_cells, note_rows
+from .trade_secrets import is_trade_secret
 
 _MAX_HEADLINE = 200
 # MovieLens publishes its films without a header. In `u.item` each genre is a column of flags.
@@ -72,6 +73,11 @@ def load_items_file(
     attributes = _attribute_names(table, others)
     public = [*attributes, *descriptions, *filter(None, [columns.get("title")])]
     private = private_columns(space, {f: f.cell for f in public if f != columns["item"]}, log)
+    private |= {
+        field: "is the shop's own business"
+        for field, name in attributes.items()
+        if is_trade_secret(name, attributes.values(), table.sample_of(field))
+    }
     attributes = {field: name for field, name in attributes.items() if field not in private}
     descriptions = [field for field in descriptions if field not in private]
     columns = {role: field for role, field in columns.items() if field not in private}
@@ -113,9 +119,12 @@ def _set_items(space: Workspace, columns: Columns) -> dict[str, int]:
     """Fills the column `item`, and drops the rows that have none. Returns their number."""
     key, title = columns["item"].cell, columns["title"].cell if "title" in columns else "NULL"
     is_total = f"lower({key}) IN {TOTALS} AND {title} IS NULL"
+    # An export may write '007, so that a spreadsheet keeps the zeros.
     space.run(f"""
         ALTER TABLE items ADD COLUMN item VARCHAR;
-        UPDATE items SET item = if({is_total}, NULL, {unless_among(key, NO_ITEM)})
+        UPDATE items SET item = if({is_total}, NULL, {unless_among(key, NO_ITEM)});
+        UPDATE items SET item = item[2:]
+        WHERE regexp_full_match(item, '''[0-9]+') AND item NOT IN (SELECT text FROM item_codes)
     """)
     rows = space.scalar(f"UPDATE items SET dropped = 1 WHERE {KEPT} AND item IS NULL")
     note_spellings(space, "items", [KEPT])

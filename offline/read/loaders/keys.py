@@ -23,10 +23,10 @@ def find_key(
     """
 
     def matches(field: Field, condition: str = "true") -> int:
+        logged, listed = (f"ltrim({plain_id(id_)}, '''')" for id_ in ("text", field.cell))
         return space.scalar(f"""
-            SELECT count(*) FROM {known} WHERE {condition} AND {plain_id("text")} IN (
-                SELECT {plain_id(field.cell)} FROM {rows} WHERE {KEPT}
-            )
+            SELECT count(*) FROM {known}
+            WHERE {condition} AND {logged} IN (SELECT {listed} FROM {rows} WHERE {KEPT})
         """)
 
     scores = {field: _MIN_ADVANTAGE * matches(field) for field in named}

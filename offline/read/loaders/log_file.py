@@ -21,6 +21,7 @@ from ..formats.detect import wrap_errors
 from ..formats.table import Field, Table
 from ..messages import listed
 from ..workspace import Workspace
+from .cancelled_orders import drop_cancelled, find_statuses, is_cancelled
 from .feedback import CODES, IS_SKIPPED, meaning_code, stored_columns
 from .rules import TOTALS, Loaded, Refuse, Rule, Skip, load, non_data_rules, note_rows
 
@@ -38,11 +39,13 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
         table = table.with_sample_of(columns["item"])
         rest = replace(table, fields=[field for field in table.fields if field not in reserved])
         free = [field for field in rest.fields if field not in columns.values()]
-        others = other_user_columns(table, columns["user"], free)
+        others = other_user_columns(table, columns, free)
         users = _user_values(space, columns["user"], others)
         if "basket" not in kind.chosen:
             columns |= find_basket(space, rest, columns, users["user"])
-        values = _values(space, table, columns) | users | context_values(space, context)
+        statuses = find_statuses(rest, kind, columns)
+        details = users | ({"cancelled": is_cancelled(statuses)} if statuses else {})
+        values = _values(space, table, columns) | details | context_values(space, context)
         no_item = missing_items(table, columns["item"])
         item = unless_among(values["item"], no_item)
         types = find_event_types(space, table, columns, item) if "event" in columns else []
@@ -56,15 +59,18 @@ def load_log(space: Workspace, table: Table, kind: FileKind) -> Loaded:
             negative = f"coalesce({values['label']} < 1, {values['meaning']} = {CODES['negative']})"
             suggest_context(space, table.scan, ids, _unused_columns(rest, columns), negative)
         suggest_context(space, table.scan, ids, context.others)
-    stored = stored_columns(space, [*columns, *users], meanings.values())
+    stored = stored_columns(space, [*columns, *details], meanings.values())
     loaded = load(space, table, "interactions", values, _rules(columns, no_item), stored)
+    if statuses and (kept := drop_cancelled(space, loaded, statuses)) != loaded:
+        loaded, rest = kept, replace(rest, fields=[f for f in rest.fields if f not in statuses])
     note_rows(space, table, loaded, describe_columns(rest, columns, others))
     note_event_types(space, table.name, types)
     if FEEDBACK & columns.keys() == {"rating"}:
         query = f"SELECT count(*) FROM interactions WHERE {loaded.condition} AND rating IS NULL"
         if unrated := space.scalar(f"{query} AND label"):
             space.notes.add_count(table.name, unrated, "row", "with no rating, read as clicks")
-    if not FEEDBACK & columns.keys():
+    # An order's flags, such as `Accepts Marketing`, are no labels.
+    if not FEEDBACK & columns.keys() and not {"basket", "quantity"} <= columns.keys():
         # Types of event that are read as context no longer say which rows are positive.
         events = [field for field in reserved if are_events(table.sample_of(field))]
         _warn_of_unused_feedback(space, replace(rest, fields=rest.fields + events), kind, columns)

@@ -53,8 +53,12 @@ class Loaded:
         return len(self.rowids) - sum(self.skipped.values())
 
     @property
+    def in_file(self) -> str:
+        return f"rowid >= {self.rowids.start} AND rowid < {self.rowids.stop}"
+
+    @property
     def condition(self) -> str:
-        return f"rowid >= {self.rowids.start} AND rowid < {self.rowids.stop} AND {KEPT}"
+        return f"{self.in_file} AND {KEPT}"
 
     @property
     def counts(self) -> dict[str, int]:

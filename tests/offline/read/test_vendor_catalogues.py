@@ -5,6 +5,7 @@ import json
 import pytest
 
 from kni.offline.read import read_dataset
+from kni.offline.read.attributes import assess_attributes
 
 SHOPIFY = """\
 Handle,Title,Vendor,Tags,Option1 Name,Option1 Value,Variant SKU,Variant Barcode,Image Src,Status
@@ -70,6 +71,7 @@ def test_a_number_that_happens_to_match_is_no_key(read, refusal):
         ("Archived", "N", "Y"),
         ("is_active", "TRUE", "FALSE"),
         ("Visibility in catalog", "search", "hidden"),
+        ("Status", "active", "unlisted"),
         ("post_status", "publish", "draft"),
     ],
 )
@@ -119,3 +121,36 @@ def test_a_flag_names_the_variants_within_a_product(read, facts):
     catalogue = read(items=json.dumps(product), items_key="variants.sku").catalogue
     assert catalogue.titles == {"a": "Cap", "b": "Cap"}
     assert facts(catalogue, "b") == {"id:1", "tags:x"}
+
+
+def test_a_shops_own_figures_are_no_attributes(read, facts):
+    secret = "Cost per item,unitCost,cost,Margin %,purchase_price,Meta: _sales,Download 1 URL"
+    public = "Price,Shipping cost,Costume,Stock"
+    catalogue = read(items=f"sku,{secret},{public}\na{',1' * 11}\n").catalogue
+    assert facts(catalogue, "a") == {f"{name}:1" for name in public.split(",")}
+
+
+@pytest.mark.parametrize(
+    ("items", "kept"),
+    [
+        ("sku,cost\na,3\n", "cost:3"),
+        ("sku,property,value\na,price,3\na,cost,2\n", "price:3"),
+        ('{"sku": "a", "price": 3, "variants": [{"size": "S", "cost": 2}]}', "price:3"),
+    ],
+)
+def test_a_cost_is_public_only_as_the_price(items, kept, read, facts):
+    assert facts(read(items=items).catalogue, "a") == {kept}
+
+
+def test_an_apostrophe_that_guards_a_number_is_no_part_of_the_key(read):
+    items = "Handle,Title,Variant SKU,Published\ncap,Cap,'007,1\nmug,Mug,'008,'-1\n"
+    catalogue = read("user,item\nu,007\n", items=items).catalogue
+    assert (catalogue.titles, catalogue.hidden) == ({"007": "Cap", "008": "Mug"}, {"008"})
+    assert read("user,item\nu,'71\n", items="item,x\n'71,y\n").catalogue.titles == {"'71": None}
+
+
+def test_lists_of_whole_numbers_are_codes(read):
+    cells = (f"{n},{n}|{n + 1}|{n + 2},{n}|{n + 50},{n}\n" for n in range(40))
+    dataset = read("user,item\nu,1\n", items="item,topics,price,pages\n" + "".join(cells))
+    uses = {column.name: column.use for column in assess_attributes(dataset.catalogue)}
+    assert uses == {"topics": "kept", "price": "binned", "pages": "binned"}

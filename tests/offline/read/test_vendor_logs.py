@@ -226,3 +226,73 @@ def test_flags_leave_nothing_to_guess_without_a_header(write):
     options = ReadOptions(user_column="1", item_column="3")
     found = read_interactions([write("log.tsv", "u\tx-1\ta\t2\nv\t\tb\t5\n")], options)
     assert (found.item.values, found.positive.all(), found.rated.any()) == (["a", "b"], True, False)
+
+
+def test_lists_and_removals_are_skipped_unless_labelled(read, rows):
+    names = "view_item_list", "view_promotion", "select_item", "remove_from_cart"
+    text = lines(*(ga4(name, "1.1", (item, 1)) for name, item in zip(names, "abcd", strict=True)))
+    found = read(text).interactions
+    assert (rows(found), found.event_labels["viewitemlist"]) == ([("1.1", "c")], False)
+    labels = {"view_item_list": False, "select_item": True}
+    assert read(text, event_labels=labels).interactions.positive.tolist() == [False, True]
+    labelled = read("user,item,event,label\nu,a,view_item_list,0\nu,b,view_item_list,1\n")
+    assert labelled.interactions.positive.tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("Financial Status", "paid", "voided"),
+        ("status", "wc-completed", "wc-failed"),
+        ("Order Status", "Processing", "Cancelled"),
+        ("Cancelled at", "NULL", "2026-03-01"),
+        ("is_canceled", "false", "true"),
+    ],
+)
+def test_a_cancelled_order_is_no_purchase(name, good, bad, read):
+    text = f"order_id,user,item,{name}\n1,u,a,{good}\n1,u,b,\n2,u,,{bad}\n2,u,c,\n3,v,d,{bad}\n"
+    dataset = read(text)
+    assert dataset.interactions.item.values == ["a", "b"]
+    assert f"2 cancelled or failed by column '{name}'" in dataset.notes[0]
+    assert read(text, status_column="none").interactions.item.values == list("abcd")
+
+
+def test_a_status_spares_other_lines_returns_and_ratings(read):
+    text = "order_id,user,item,qty,x\n1,u,a,1,sent\n1,u,b,1,cancelled\n2,u,a,-1,cancelled\n"
+    assert read(text, status_column="x").interactions.quantity.tolist() == [1, -1]
+    assert read("user,item,rating,status\nu,a,5,failed\n").interactions.positive.all()
+
+
+def test_a_till_is_no_customer(read, rows):
+    dataset = read(
+        "Name,Email,Device ID,Accepts Marketing,Lineitem sku,Lineitem quantity\n"
+        "#1001,e,7,yes,a,1\n#1001,e,,,b,1\n#1002,,7,no,c,1\n"
+    )
+    assert rows(dataset.interactions.without_guests()) == [("e", "a"), ("e", "b")]
+    assert not dataset.warnings
+
+
+def test_an_orders_customer_is_not_its_member_of_staff(read, rows, refusal):
+    order = {"id": 5, "customer": {"id": "u"}, "line_items": [{"sku": "a"}, {"sku": "b"}]}
+    found = read(lines(order | {"user_id": None})).interactions
+    assert (rows(found), summarise(found).baskets) == ([("u", "a"), ("u", "b")], 1)
+    assert "--user-column" in refusal(read, lines(order | {"user_id": "staff"}))
+
+
+def test_items_without_codes_are_known_by_name(read):
+    text = "user,Item #,Item Name,SKU\nu,1,Tea,\nu,2,Bun,\n"
+    assert read(text).interactions.item.values == ["Bun", "Tea"]
+    dataset = read(f"{text}v,1,Jam,j\n")
+    assert dataset.interactions.item.values == ["j"]
+    assert "add --item-column 'Item Name'" in dataset.warnings[0]
+
+
+def test_day_numbers_under_an_unusual_name_raise_a_warning(read):
+    [warning] = read("user,item,t_dat,zip,price\nu,a,46082,46082,12\n").warnings
+    assert "'t_dat' may hold a spreadsheet's day numbers" in warning
+
+
+def test_sparks_empty_parts_are_passed_over(write, rows):
+    write("log/part-00000.csv", "")
+    write("log/part-00001.csv", "user,item\nu,a\n")
+    assert rows(read_interactions(["log"])) == [("u", "a")]
