@@ -1,9 +1,9 @@
 """An item's text as the words and phrases that the models read, in any script."""
 
+import html
 import itertools
 import math
 import unicodedata
-from html.parser import HTMLParser
 
 import regex
 
@@ -19,7 +19,11 @@ _RUNS = regex.compile(
     rf"([[{_UNSPACED}]&&\w]+)|([\w--[_{_UNSPACED}]]+(?:'\p{{Latin}}+)?)", regex.V1
 )
 _CHARACTERS = regex.compile(r"\X")
-_INLINE_TAGS = {"a", "b", "em", "font", "i", "span", "strong", "sub", "sup", "u"}
+_SILENT = regex.compile(r"[\N{SOFT HYPHEN}[\p{Mn}&&[\p{scx=Arabic}\p{Hebrew}]]]", regex.V1)
+_TELLING = regex.compile(r"\p{L}{3}|[\p{L}--\p{ASCII}]", regex.V1)
+# Python's own HTML parser raises on some broken markup, and takes quadratic time on other kinds.
+_INLINE = regex.compile(r"(?i)</?(a|b|em|font|i|span|strong|su[bp]|u)\b[^<>]*+>|<!\[CDATA\[|]]>")
+_HIDDEN = regex.compile(r"(?is)<(script|style)\b.*?(</\1\s*>|$)|<!--.*?(-->|$)|<[a-z/!?][^<>]*+>")
 
 
 def terms(title: str | None, description: str | None) -> dict[str, float]:
@@ -39,43 +43,26 @@ def terms(title: str | None, description: str | None) -> dict[str, float]:
 
 def passage(title: str | None, description: str | None) -> str:
     """What a text model reads of an item."""
-    return "\n".join(filter(None, (title, description)))
+    return "\n".join(filter(None, (title, description))).strip()
 
 
-def plain_text(html: str) -> str:
+def plain_text(markup: str) -> str:
     """The start of a description, without tags, scripts or character references."""
-    parser = _TextOnly()
-    parser.feed(html)
-    parser.close()
-    return " ".join("".join(parser.parts).split())[:MAX_DESCRIPTION_LENGTH]
+    text = _HIDDEN.sub(" ", _INLINE.sub("", markup))
+    return " ".join(html.unescape(text).split())[:MAX_DESCRIPTION_LENGTH]
+
+
+def is_telling(term: str) -> bool:
+    """Whether it means something to a reader, unlike a bare number, "of" or "oz"."""
+    return bool(_TELLING.search(term))
 
 
 def _words(text: str) -> list[str]:
     """In a script without spaces, each pair of adjacent characters counts as a word."""
     words: list[str] = []
-    text = (
-        unicodedata.normalize("NFKC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    )
+    text = unicodedata.normalize("NFKC", html.unescape(text)).lower()
+    text = _SILENT.sub("", text).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     for unspaced, word in _RUNS.findall(text):
         pairs = unspaced and list(map("".join, itertools.pairwise(_CHARACTERS.findall(unspaced))))
         words += pairs or [unspaced or word]
     return words
-
-
-class _TextOnly(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self._in_code = False
-
-    def handle_starttag(self, tag: str, attrs: object) -> None:
-        self.handle_endtag(tag)
-        self._in_code = tag in self.CDATA_CONTENT_ELEMENTS
-
-    def handle_endtag(self, tag: str) -> None:
-        self.parts.append("" if tag in _INLINE_TAGS else " ")
-        self._in_code = False
-
-    def handle_data(self, data: str) -> None:
-        if not self._in_code:
-            self.parts.append(data)

@@ -18,6 +18,7 @@ from .bundle.users import TrainedRecord
 from .defaults import DEFAULT_NAMESPACE
 from .formats import require_format, user_tag
 from .items_files import override_changes
+from .launches import mark_launches
 from .live import old_formats
 from .live.catalogue_log import CatalogueLog
 from .live.counts import COUNT_ROW, IMPRESSION_ROW, Counts
@@ -247,6 +248,7 @@ class Store:
         cursor, kept = self.archive_cursor(), self.releases.readable()
         first = cursor.first / 1000 if cursor else None
         override_changes(self.catalogue, bundle, kept, now=self.now(), first_archived=first)
+        mark_launches(self.catalogue, bundle, self.releases.readable(), self.now())
 
 
 def _parse_cursor(value: bytes | None) -> ArchiveCursor | None:

@@ -82,7 +82,7 @@ def _first_of(source: str, names: Sequence[str]) -> bytes:
     reason = ""
     for name in names:
         try:
-            if Path(source).is_dir():
+            if Path(source).is_dir() or source.startswith((".", "/")):
                 return Path(source, name).read_bytes()
             return Path(huggingface_hub.hf_hub_download(source, name)).read_bytes()
         except (FileNotFoundError, EntryNotFoundError) as error:

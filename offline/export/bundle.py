@@ -28,7 +28,7 @@ from ..report import REPORT, render_report
 from ..training.checkpoint import discard_checkpoint
 from ..training.train import Trained
 from .ann import index_for
-from .content import ItemFeatures, fill_blank_vectors, fit_content
+from .content import ItemFeatures, place_untrained, fit_content
 from .launches import fit_launches
 from .onnx import export_head, require_finite
 from .ranker import ranker_parts
@@ -43,7 +43,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
     predictor = Predictor(model, graph)
     features, text_model = ItemFeatures(corpus, predictor), corpus.content.text_model
     content = fit_content(features, predictor)
-    fill_blank_vectors(content, features, predictor)
+    place_untrained(content, features, predictor)
     launches = fit_launches(content, features, predictor)
     index, indexing = index_for(predictor) or (None, None)
     items = _item_side(corpus, predictor, index, content)

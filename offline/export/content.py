@@ -141,13 +141,15 @@ def _projection(
     return np.ascontiguousarray(np.vstack([slopes, -mean @ slopes]).T, np.float32)
 
 
-def fill_blank_vectors(content: Content, features: ItemFeatures, predictor: Predictor) -> None:
-    """An item that training could make nothing of is placed as a new one would be."""
+def place_untrained(content: Content, features: ItemFeatures, predictor: Predictor) -> None:
+    """An item that is in no row, or got no vector, is placed as a new one would be."""
     tables, tensor = predictor.tables, predictor.model.tensor
     _ = tables.neighbours  # These describe the vectors as they were trained.
-    blank = np.flatnonzero(~tables.vectors.any(dim=1).cpu().numpy())
+    is_blank = ~tables.vectors.any(dim=1).cpu().numpy()
+    untrained = np.flatnonzero(is_blank | (np.add(*predictor.graph.outcomes) == 0))
     dim, history = content.dim, tables.history_vectors[:, : content.dim]
-    for items in np.array_split(blank, len(blank) // _ITEMS_PER_STEP + 1):
-        rows = tensor(content.predict(features.of(items))[0])
-        tables.vectors[tensor(items)] = rows[:, :dim]
-        history[tensor(items)] = rows[:, dim : dim + history.shape[1]].to(history)
+    for items in np.array_split(untrained, len(untrained) // _ITEMS_PER_STEP + 1):
+        rows = content.predict(features.of(items))[0]
+        items, rows = (tensor(array[rows.any(axis=1)]) for array in (items, rows))
+        tables.vectors[items] = rows[:, :dim]
+        history[items] = rows[:, dim : dim + history.shape[1]].to(history)

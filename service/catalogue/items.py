@@ -23,11 +23,11 @@ from ..replies import Item
 from .attributes import Attributes
 from .centroids import CentroidPlacer
 from .id_index import IdIndex
-from .launches import LAUNCH
-from .new_items import ContentPlacer, Details, NewItem, Placement
+from .new_items import LAUNCH, ContentPlacer, Details, NewItem, Placement
 from .vectors import RowTable, Vectors
 
 _PLACED_PER_STEP = 128
+_COMMON = 0.1
 _NO_DETAILS = Details()
 
 _NewValues = dict[str, dict[int, list[str]]]
@@ -48,6 +48,8 @@ class Catalogue:
         self.vectors = Vectors(FixedPoint(side.vectors, side.vector_steps, side.rotation))
         self.history_vectors = RowTable(side.history_vectors)
         self.id_index = IdIndex(side.id_hashes)
+        self.launched = np.zeros(len(side.ids))
+        """When each trained item was launched, or 0 if it is not known to be new."""
         self._side, self._as_of, self._text_model = side, as_of, text_model
         self._hidden, self._exists = np.zeros(len(side.ids), bool), np.ones(len(side.ids), bool)
         self._hidden[side.hidden] = True
@@ -105,6 +107,7 @@ class Catalogue:
                 changed._hidden[position] = True
             elif change.hidden is not None:
                 changed._hidden[position] = change.hidden
+        changed.launched = self._launch_times(changes, positions)
         visible = changed._exists & ~changed._hidden
         changed.visible = self.visible if np.array_equal(visible, self.visible) else visible
         changed.attributes = self.attributes.replaced(values)
@@ -132,6 +135,10 @@ class Catalogue:
             nodes = self.placement(position).nodes
         first = content.first_word
         return {node: content.words[node - first] for node in nodes.tolist() if node >= first}
+
+    def is_common_word(self, node: int) -> bool:
+        content = self._side.content
+        return content is not None and content.share_with(node - content.first_word) > _COMMON
 
     def _grown(self, items: Sequence[str]) -> tuple["Catalogue", list[int]]:
         """A copy to write to, which has a position for each of the items, and those positions."""
@@ -164,6 +171,14 @@ class Catalogue:
             original = listing.attributes.get(name) or side.attributes.get(name, NO_ATTRIBUTE)
             values[name][position] = original.values_of(position)
 
+    def _launch_times(self, changes: Sequence[ItemChange], positions: list[int]) -> NDArray[Any]:
+        times = self.launched
+        for change, position in zip(changes, positions, strict=True):
+            if position < len(times) and (change.launched or (change.reset and times[position])):
+                times = times.copy() if times is self.launched else times
+                times[position] = change.launched or 0
+        return times
+
     def _describe(self, number: int, change: ItemChange) -> None:
         """Apply the parts of a change that only an added item keeps."""
         details, times = self._details[number], self.launches["time"]
@@ -174,7 +189,9 @@ class Catalogue:
             if change.description is not None:
                 details = details._replace(description=change.description)
             if change.vector is not None:
-                details = details._replace(vector=np.array(change.vector, np.float32))
+                details = details._replace(
+                    vector=np.array(change.vector, "f") if any(change.vector) else None
+                )
         if change.encodings and self._text_model in change.encodings:
             details = details._replace(encoding=change.encodings[self._text_model])
         self._details[number] = details

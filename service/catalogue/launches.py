@@ -1,20 +1,15 @@
-"""The bias of an item that was added after training.
+"""The bias of an item that was added after training, or that is new in it.
 
 An item should have about the share of the places in lists that it has of the likes. That share
 starts as the one that earlier launches got, and gives way to the item's own record.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ...store.bundle.manifest import ServingConfig
+from .items import Catalogue
 from .popularity import Popularity
-
-LAUNCH = np.dtype([("time", "<f8"), ("appeal", "<f4"), ("placed", "?"), ("unencoded", "?")])
-"""When an item was added, what its content adds to its bias, whether it has a vector, and whether
-its text waits for the text model."""
 
 # The record of earlier launches weighs as much as this many likes of the item's own.
 _PRIOR_LIKES = 2.0
@@ -22,25 +17,33 @@ _PRIOR_LIKES = 2.0
 _MAX_SHARE = 0.1
 
 
-def added_biases(
-    launches: NDArray[Any],
-    hashes: NDArray[np.uint64],
-    visible: NDArray[np.bool_],
+def item_biases(
+    learned: NDArray[np.float32],
+    catalogue: Catalogue,
     popularity: Popularity,
     serving: ServingConfig,
 ) -> NDArray[np.float32]:
-    """[2, added items]: the bias for users with no likes, and for the others."""
-    popular = popularity.of_added(hashes)
-    biases = np.float32(serving.cold_bias) + serving.trend_weight * popular
+    """[2, items]: the bias for users with no likes, and for the others."""
+    added, hashes, first = catalogue.launches, catalogue.id_index.added, catalogue.trained_size
+    popular = np.concatenate([popularity.trained, popularity.of_added(hashes)])
+    biases = np.concatenate([learned, np.full(len(added), serving.cold_bias, np.float32)])
+    biases += serving.trend_weight * popular
     if earlier := serving.launches:
+        trained = np.flatnonzero(catalogue.launched)
+        items = np.concatenate([trained, np.arange(first, len(catalogue))])
+        # A trained item's likes are in its bias already.
+        likes = np.pad(popularity.likes_of_added(hashes), (len(trained), 0))
+        traffic = popularity.likes_since(np.append(catalogue.launched[trained], added["time"]))
         # Nothing says whom an item without a vector suits, so only its likes can lift it.
-        prior = _PRIOR_LIKES * launches["placed"]
-        likes, traffic = popularity.records(hashes, launches["time"])
-        shares = (likes + prior) / (traffic + _PRIOR_LIKES / earlier.share) * visible
+        placed = np.append(catalogue.vectors.trained[trained].any(axis=1), added["placed"])
+        shares = (likes + _PRIOR_LIKES * placed) * catalogue.visible[items]
+        shares /= np.maximum(traffic, likes) + _PRIOR_LIKES / earlier.share
         shares *= _MAX_SHARE / max(shares.sum(), _MAX_SHARE)
-        lifted = np.flatnonzero(shares)
-        halvings = -np.log2(shares[lifted] * earlier.PLACES / earlier.WIDEST_REACH)
+        items, likes, shares = items[shares > 0], likes[shares > 0], shares[shares > 0]
+        halvings = -np.log2(shares * earlier.PLACES / earlier.WIDEST_REACH)
         needed = np.interp(halvings, np.arange(len(earlier.biases)), earlier.biases)
-        # A hit takes far more than its share of the places, as a trained one does.
-        biases[lifted] = np.where(likes[lifted] > 0, np.maximum(biases[lifted], needed), needed)
-    return np.stack([popular, biases + launches["appeal"]])
+        # A hit takes far more than its share of the places, so a record is never marked down.
+        has_record = (likes > 0) | (items < first)
+        biases[items] = np.where(has_record, np.maximum(biases[items], needed), needed)
+    biases[first:] += added["appeal"]
+    return np.stack([popular, biases])

@@ -12,6 +12,9 @@ from ...common.text import passage, terms
 from ...store.bundle.content import TEXT_MODEL, Content, Features, fact_keys
 from ...store.formats import digest
 
+LAUNCH = np.dtype([("time", "<f8"), ("appeal", "<f4"), ("placed", "?"), ("unencoded", "?")])
+"""When an item was added, what its content adds to its bias, whether it has a vector, and whether
+its text waits for the text model."""
 _ENTRY = np.dtype([("owner", np.intp), ("key", np.int64), ("weight", "f4"), ("node", np.int64)])
 
 

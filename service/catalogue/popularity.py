@@ -57,14 +57,13 @@ class Popularity:
         """The popularity of items that training did not know, from the hashes of their ids."""
         return np.append(self._other, self._unclicked)[self._places(hashes)].astype(np.float32)
 
-    def records(
-        self, hashes: NDArray[np.uint64], launched: NDArray[np.float64]
-    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        """The likes of each such item, and those of all items since its launch."""
-        likes = np.append(self._other_likes, 0)[self._places(hashes)]
-        in_log = (self._cutoff - launched).clip(min=0) * self._likes_per_second
-        live = self._later_likes[self._times.searchsorted(launched)]
-        return likes, np.maximum(in_log + live, likes)
+    def likes_of_added(self, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
+        return np.append(self._other_likes, 0)[self._places(hashes)]
+
+    def likes_since(self, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Those of all items. Up to the end of the training log, it is an estimate."""
+        in_log = (self._cutoff - times).clip(min=0) * self._likes_per_second
+        return in_log + self._later_likes[self._times.searchsorted(times)]
 
     def _places(self, hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
         places = self._other_hashes.searchsorted(hashes)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ...common.context import Context
 from ...common.event_types import CART, PURCHASE, VIEW
+from ...common.text import is_telling
 from ..catalogue.items import Catalogue
 from ..replies import Explanation, Neighbour, Parts, Reason, SharedFact
 from ..requests import Explain
@@ -162,7 +163,9 @@ def _reasons(
         shared: list[SharedFact] = [
             {"relation": relation, "value": value, "contribution": by_node.get(node)}
             for node, (relation, value) in _graph_facts(catalogue, liked).items()
-            if node in facts and liked != item
+            if node in facts
+            and liked != item
+            and (relation != _WORD or (is_telling(value) and not catalogue.is_common_word(node)))
         ]
         shared.sort(key=lambda f: (bool(_OPAQUE.fullmatch(f["value"])), -(f["contribution"] or 0)))
         link = facts[liked][0] if liked in facts and liked < catalogue.trained_size else None

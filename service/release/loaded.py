@@ -23,7 +23,7 @@ from ...store.live.counts import CountTable
 from ...store.live.item_change import ItemChange
 from ..catalogue.impressions import ItemImpressions
 from ..catalogue.items import Catalogue
-from ..catalogue.launches import added_biases
+from ..catalogue.launches import item_biases
 from ..catalogue.popularity import Popularity
 from ..catalogue.titles import TitleSearch
 from ..runtime import Runtime
@@ -115,9 +115,9 @@ class LoadedRelease:
             changed.search = self.search.with_added(count, new.vectors.added, moved)
         if new.vectors is not old.vectors or new.visible is not old.visible:
             changed._by_vectors = Cache()
-        if new.visible is not old.visible or new.launches is not old.launches:
-            trained = self.bias[:, : new.trained_size]
-            changed.bias, changed._by_bias = changed._with_added(trained), Cache()
+        launches_differ = new.launches is not old.launches or new.launched is not old.launched
+        if launches_differ or new.visible is not old.visible:
+            changed.bias, changed._by_bias = changed._biases(), Cache()
         return changed
 
     def popularity_from(self, counts: NDArray[Any]) -> Popularity:
@@ -209,23 +209,16 @@ class LoadedRelease:
         return popular.among(self.eligible(filters), self.bias[0])
 
     def rising(self) -> NDArray[np.intp]:
-        """The trained items whose bias live clicks have raised most."""
+        """The trained items whose bias live clicks or a launch have raised most."""
 
         def make() -> NDArray[np.intp]:
             gains = self.bias[1, : len(self._trained_bias)] - self._trained_bias
             return highest(np.where(gains > _MIN_RISE, gains, -np.inf), _MAX_RISING)
 
-        return self._by_popularity.get("rising", make)
+        return self._by_bias.get("rising", make)
 
     def _biases(self) -> NDArray[np.float32]:
-        popular, weight = self._popularity.trained, self.manifest.serving.trend_weight
-        return self._with_added(np.stack([popular, self.side.bias + weight * popular]))
-
-    def _with_added(self, trained: NDArray[np.float32]) -> NDArray[np.float32]:
-        catalogue, serving = self.catalogue, self.manifest.serving
-        hashes, visible = catalogue.id_index.added, catalogue.visible[catalogue.trained_size :]
-        added = added_biases(catalogue.launches, hashes, visible, self._popularity, serving)
-        return np.concatenate([trained, added], axis=1)
+        return item_biases(self.side.bias, self.catalogue, self._popularity, self.manifest.serving)
 
 
 def _open_index(side: ItemSide, manifest: Manifest, runtime: Runtime) -> "AnnIndex | None":

@@ -37,7 +37,8 @@ class TextEncoding:
             while self._claim(name, sync):
                 loaded = sync.loaded
                 catalogue, model = loaded.catalogue, model or _open(loaded)
-                waiting = np.flatnonzero(catalogue.launches["unencoded"])[:_ITEMS_PER_STEP]
+                # The newest go first, so that a bulk load does not hold up a later launch.
+                waiting = np.flatnonzero(catalogue.launches["unencoded"])[-_ITEMS_PER_STEP:]
                 items = (catalogue.new_item(n) for n in (waiting + catalogue.trained_size).tolist())
                 ids = [catalogue.ids[catalogue.trained_size + n] for n in waiting.tolist()]
                 texts, now = [item.text for item in items], self._store.now()

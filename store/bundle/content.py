@@ -83,6 +83,11 @@ class Content:
         sums[:, np.r_[: min(2 * self.dim, len(self.mean) - 1), -1]] *= factors
         return (sums + self.mean) * (lengths > 0), terms[:, : self.dim] * factors[features.owners]
 
+    def share_with(self, word: int) -> float:
+        """The share of the items that have a word. It is 1 if the model left the word out."""
+        place = self.keys.searchsorted(word)
+        return float(1 / np.expm1(self.idf[place])) if self.keys[place] == word else 1.0
+
     def save(self, folder: Path) -> None:
         arrays = {name: getattr(self, name) for name in _ARRAYS} | self.projections
         for name, array in arrays.items():

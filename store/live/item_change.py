@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-PLAIN_FIELDS = "title", "description", "vector", "hidden"
+PLAIN_FIELDS = "title", "description", "vector", "hidden", "launched"
 """The fields that a later change replaces whole."""
-_OPTIONAL = "reset", "until", "description", "vector", "encodings", "since"
+_OPTIONAL = "reset", "until", "description", "vector", "encodings", "since", "launched"
 
 
 @dataclass(slots=True)
@@ -29,6 +29,8 @@ class ItemChange:
     """By text model: a digest of the item's text, and its embedding in base64."""
     since: float | None = None
     """When the first change that it has replaced was received."""
+    launched: float | None = None
+    """When the item first appeared, for the releases that are trained with it. It never stands."""
 
     @classmethod
     def undo(cls, item: str, received: float) -> Self:

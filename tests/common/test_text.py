@@ -14,6 +14,8 @@ from kni.common.text import MAX_DESCRIPTION_LENGTH, plain_text, terms
     [
         ("Men\N{RIGHT SINGLE QUOTATION MARK}s BOOTS, 42", ["men's", "boots", "42"]),
         ("Cafe\N{COMBINING ACUTE ACCENT} cr\xe8me", ["caf\xe9", "cr\xe8me"]),
+        ("Salt &amp; pep\N{SOFT HYPHEN}per", ["salt pepper"]),
+        ("كِتَاب", ["كتاب"]),
         ("Зимние сапоги", ["зимние", "сапоги"]),
         ("हिन्दी किताब", ["हिन्दी", "किताब"]),
         ("iPhone手机壳", ["iphone", "手机", "机壳"]),
@@ -44,9 +46,12 @@ def test_a_description_is_bounded_and_never_outweighs_a_usual_title(title, descr
         ("<p>Warm</p><ul><li>wool</li><li>s<b>ilk</b></li></ul>", "Warm wool silk"),
         ("<style>p {color: red}</style>Tea<script>a < b</script><!-- note -->", "Tea"),
         ("Salt&nbsp;&amp; pepper<br/>mill", "Salt & pepper mill"),
+        ("<![CDATA[<p>Oak</p>]]><![endif--><![]> desk", "Oak desk"),
+        ("<a " * 33_000, ("<a " * 33_000)[:MAX_DESCRIPTION_LENGTH]),
         ("size < 5 cm, R&D", "size < 5 cm, R&D"),
         ("word " * 1000, ("word " * 1000)[:MAX_DESCRIPTION_LENGTH]),
     ],
+    ids=lambda text: text[:20],
 )
 def test_html_is_stripped(html, text):
     assert plain_text(html) == text

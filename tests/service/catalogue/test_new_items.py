@@ -65,6 +65,9 @@ def test_an_explanation_names_the_words_and_adds_up(engine):
         words = [column["value"] for column in reply["columns"] if column.get("relation") == "word"]
         assert words
         assert all(word in reply["title"] for word in words)
+        assert not any(
+            f["value"] in ("guide", "atlas") for r in reply["reasons"] for f in r["shared"]
+        )
         assert any("shares the word" in reason["text"] for reason in reply["reasons"])
 
 
@@ -99,6 +102,28 @@ def test_a_launch_gives_way_to_the_items_own_record(engine):
     engine.store.catalogue.compact()
     with engine_on(engine.store, "cpu") as fresh:
         assert scores(fresh, items) == scores(engine, items) == [hit, flop]
+
+
+def test_a_launch_goes_on_in_the_release_that_is_first_trained_with_it(engine, tmp_path):
+    log, items = (
+        bookshop.write_log(tmp_path),
+        bookshop.write_books(tmp_path, "title", bookshop.title),
+    )
+    items.write_text(items.read_text("utf-8") + "new,ocean whale\n", "utf-8")
+    bundle = train(tmp_path / "bundle", log, items=items, dim=16, text=True)
+    with scratch_engine(bundle, "cpu") as alone:
+        unknown_age = scores(alone, ["new", "sea1"])
+    engine.store.releases.publish(bundle, force=True)
+    engine.refresh()
+    launched = scores(engine, ["new", "sea1"])
+    assert (launched[0] > unknown_age[0], launched[1]) == (True, unknown_age[1])
+    assert set() < set(reached(engine, "new")) <= set(READERS["sea"])
+
+    engine.store.catalogue.compact()
+    with engine_on(engine.store, "cpu") as fresh:
+        assert scores(fresh, ["new", "sea1"]) == launched
+    like(engine, [(f"visitor{n}", BOOKS["food"][n % 60]) for n in range(1500)])
+    assert scores(engine, ["new"]) < launched[:1]
 
 
 def test_a_vector_does_not_depend_on_how_the_changes_were_batched(engine):
