@@ -41,6 +41,14 @@ def train(
             description="Leave the log's last hours out, for `kni publish` to compare on.",
         ),
     ] = 0,
+    start: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="BUNDLE",
+            description="Go on from this bundle, which may be --out. Give the whole log again.",
+        ),
+    ] = None,
     device: Device = "auto",
     note: Annotated[str | None, typer.Option(description="A line for the console to show.")] = None,
     model: Annotated[
@@ -81,7 +89,7 @@ def train(
     implied = "kni-paper" if given.keys() & {"encoder", "hops", "head"} else "kni"
     train_config = TrainConfig.of(str(given.pop("model", implied)), given)
     inputs = Inputs(files, kg, items, social, valid, options, users, hold_back, text_model)
-    run_training(inputs, train_config, out, device, note, tune)
+    run_training(inputs, train_config, out, device, note, tune, start)
 
 
 def _read_config(path: Path | None) -> dict[str, Any]:

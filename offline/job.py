@@ -8,6 +8,7 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
+from ..common.errors import InputError
 from ..store.bundle.folder import Bundle, check_destination
 from .data.corpus import Corpus, build_corpus
 from .evaluation.held_back import hold_back
@@ -18,6 +19,7 @@ from .read import ReadOptions, read_dataset, read_interactions
 from .read.messages import counted
 from .report import REPORT
 from .training.checkpoint import clear_killed_exports
+from .training.continued import continue_training
 from .training.distributed import distributed_context
 from .training.train import TrainConfig, complete, train
 
@@ -71,16 +73,25 @@ def run_training(
     device: str,
     note: str | None = None,
     tune_minutes: float | None = None,
+    start: str | Path | None = None,
 ) -> Bundle | None:
-    """Returns the bundle, in the process that wrote it."""
+    """Returns the bundle, in the process that wrote it. `start` is a bundle to go on from."""
     check_destination(out)
+    if start and tune_minutes:
+        raise InputError(
+            "--from keeps the earlier bundle's settings, so it does not go with --tune"
+        )
     with distributed_context(device) as context:
         progress = Progress(quiet=not context.is_main)
         if context.is_main:
             clear_killed_exports(out)
+        earlier = Bundle.open(Path(start)) if start else None
         # All processes must agree on which rows are in the future.
         corpus = inputs.read(config.settings.reach, progress, context.broadcast(time.time()))
-        if tune_minutes:
+        continued = earlier and continue_training(earlier, corpus, config, context, progress)
+        if continued:
+            trained = continued
+        elif tune_minutes:
             from .training.tune import tune  # Other runs need not wait for Optuna to load.
 
             trained = tune(corpus, config, context, progress, tune_minutes)
@@ -90,8 +101,11 @@ def run_training(
     if not context.is_main:
         return None
     bundle = write_bundle(corpus, trained, out, note)
-    _show(Summary(bundle.manifest), progress)
-    progress.say(f"The charts are in {out / REPORT}.")
+    if continued:
+        progress.say("Its metrics and its report are those of the last full training.")
+    else:
+        _show(Summary(bundle.manifest), progress)
+        progress.say(f"The charts are in {out / REPORT}.")
     progress.say(f"Wrote {out}. Serve it with `kni serve {out}`.")
     return bundle
 

@@ -189,6 +189,9 @@ training:
   # The latest hours are left out of training, and the new model and the live one are compared on
   # them. 0 trains on everything, which leaves next to nothing to compare on.
   holdBackHours: 12
+  # Each run goes on from the last, with `kni train --from`, which is fast enough to run hourly.
+  # Lower holdBackHours to match.
+  continue: false
   # Fails the job, instead of publishing, if the new model is clearly worse in that comparison.
   unlessWorse: false
   # Above 0, each new release is a canary for this share of users until you promote it.

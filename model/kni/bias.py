@@ -52,7 +52,7 @@ class ItemBias(nn.Module):
     def __init__(self, graph: Graph, settings: KniSettings) -> None:
         super().__init__()
         self._timed, self._prior_weight = graph.timed, _prior_weight(settings)
-        self._half_life = graph.duration / _HALF_LIVES_IN_LOG
+        self.half_life = graph.duration / _HALF_LIVES_IN_LOG
         self.register_buffer("count_weights", torch.zeros(3))
         self.register_buffer("trend_weights", torch.zeros(3))
         self.register_buffer("cancelled_trend", torch.zeros(()))
@@ -67,15 +67,15 @@ class ItemBias(nn.Module):
             shares = clicks / clicks.sum()
             return 2 * shares[clicked].mean() - shares @ shares
 
-        steps = (self._half_life * step for step in _HALF_LIFE_STEPS)
-        self._half_life = max(steps, key=quadratic_score)
+        steps = (self.half_life * step for step in _HALF_LIFE_STEPS)
+        self.half_life = max(steps, key=quadratic_score)
 
     def use_forecast(self, forecast: Forecast, weight: float) -> None:
         """Add the forecast, times a weight, to the bias.
 
         However small that is, a change in popularity after training weighs as much as clicks do.
         """
-        self._half_life = forecast.half_life
+        self.half_life = forecast.half_life
         live_weight = max(weight, self._prior_weight + max(float(self.count_weights[0]), 0))
         self.count_weights[:2] += weight * forecast.count_weights
         self.trend_weights.copy_(torch.tensor([live_weight, 0, math.log(forecast.floor)]))
@@ -105,4 +105,4 @@ class ItemBias(nn.Module):
 
     def _trend(self) -> tuple[Tensor, Tensor, Tensor]:
         weight, half_life, floor = self.trend_weights
-        return weight, self._half_life * (_HALF_LIFE_FREEDOM * half_life).exp(), floor.exp()
+        return weight, self.half_life * (_HALF_LIFE_FREEDOM * half_life).exp(), floor.exp()

@@ -22,13 +22,16 @@ _LISTED_ENTITIES = 63
 
 
 class ItemEncoder(nn.Module):
-    def __init__(self, graph: Graph, settings: KniSettings) -> None:
+    def __init__(self, graph: Graph, settings: KniSettings, *, blank: bool = False) -> None:
+        """With `blank`, the embeddings are left at zero for the caller to fill."""
         super().__init__()
         links = graph.links.take(np.arange(graph.items))
         facts = matrix(links.where(links.members >= graph.items), graph.first_user)
         facts = facts[:, graph.items :]
+        if blank:
+            start = torch.zeros(graph.items, settings.dim)
         # A spectral start already knows the next events, so the head would trust it too much.
-        if settings.order and not (settings.friends and graph.friends):
+        elif settings.order and not (settings.friends and graph.friends):
             liked = torch.as_tensor(graph.clicks() > 0)[:, None]
             start = _RANDOM_LENGTH * normalize(torch.randn(graph.items, settings.dim)) * liked
         else:
@@ -70,9 +73,12 @@ class ItemEncoder(nn.Module):
             used = Renumbering(facts.shape[1], facts.indices)
             pooled = pooled + pool(used.columns(facts), _rows(self.entities, used.ids))
         if len(self.projection):
-            embeddings = torch.as_tensor(self._embeddings[items], device=pooled.device).float()
-            pooled = pooled + embeddings @ _rows(self.projection, np.arange(len(self.projection)))
+            projection = _rows(self.projection, np.arange(len(self.projection)))
+            pooled = pooled + self.embeddings(items) @ projection
         return normalize(pooled + shift, _POWER), normalize(pooled, _POWER)
+
+    def embeddings(self, items: NDArray[np.integer]) -> Tensor:
+        return torch.as_tensor(self._embeddings[items], device=self.items.device).float()
 
     def nodes(self) -> Tensor:
         return torch.cat([self.items, self.entities])

@@ -1,10 +1,12 @@
 """The default model, as training and export see it."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ...common.own_items import TRAITS
@@ -27,17 +29,23 @@ from .settings import KniSettings
 
 _ITEMS_PER_STEP = 1 << 14
 _SLOW_RATE = 0.4
+_CONTINUED_PACE = 0.35
+"""A continued ordered model meets each fresh event several times, and so takes smaller steps."""
 _NETWORK_RATE, _SMALL_PARAMETER_RATE = 0.002, 0.008
 
 
 class Kni(Model[KniSettings]):
     Settings = KniSettings
 
-    def __init__(self, graph: Graph, settings: KniSettings) -> None:
+    def __init__(
+        self, graph: Graph, settings: KniSettings, fresh: NDArray[np.bool_] | None = None
+    ) -> None:
+        """`fresh` marks the graph's rows that are new to a model whose state will be restored."""
         super().__init__(graph, settings := settings.for_graph(graph))
-        self.in_order, self._epochs = settings.order, settings.epochs
+        self.in_order, self._epochs = settings.order, settings.epochs if fresh is None else 1
         self.explanation = "linearised" if settings.order else "factorised"
-        self.encoder = ItemEncoder(graph, settings)
+        self.encoder = ItemEncoder(graph, settings, blank=fresh is not None)
+        self._pace = _CONTINUED_PACE if fresh is not None and settings.order else 1.0
         self.bias = ItemBias(graph, settings)
         types = len(graph.event_types)
         if settings.order:
@@ -45,7 +53,9 @@ class Kni(Model[KniSettings]):
             self.repeat_head = repeats = (
                 RepeatHead(settings.dim, types) if settings.repeats else None
             )
-            self._objective = NextEventObjective(graph, settings, self.encoder, head, repeats)
+            self._objective = NextEventObjective(
+                graph, settings, self.encoder, head, repeats, fresh
+            )
         else:
             self.head = head = SetHead(settings.temperature)
             self._objective = SetObjective(graph, settings, self.encoder)
@@ -60,21 +70,25 @@ class Kni(Model[KniSettings]):
             SequenceExplainer(head, self.settings.dim) if isinstance(head, SequenceHead) else None
         )
 
-    def optimizer(self) -> Optimizer:
-        encoder, rate = self.encoder, self.settings.learning_rate
-        tables = RowAdagrad(
+    @cached_property
+    def adagrad(self) -> RowAdagrad:
+        """It outlasts a fit, so that a later training can take steps of the same size."""
+        encoder, rate = self.encoder, self._pace * self.settings.learning_rate
+        return RowAdagrad(
             [(table, rate) for table in (encoder.items, encoder.entities)]
             + [(table, _SLOW_RATE * rate) for table in (encoder.shift, encoder.projection)]
         )
+
+    def optimizer(self) -> Optimizer:
         if isinstance(self._objective, SetObjective):
-            return tables
+            return self.adagrad
         layers = {p for layer in self.head.children() for p in layer.parameters()}
         dense = [
-            (p, _NETWORK_RATE, True) if p in layers else (p, _SMALL_PARAMETER_RATE, False)
+            (p, self._pace * (_NETWORK_RATE if p in layers else _SMALL_PARAMETER_RATE), p in layers)
             for head in filter(None, (self.head, self.repeat_head))
             for p in head.parameters()
         ]
-        return Annealed(tables, dense, self._epochs * self._objective.steps_per_epoch)
+        return Annealed(self.adagrad, dense, self._epochs * self._objective.steps_per_epoch)
 
     def losses(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         return self._objective.epoch(rng, shard)

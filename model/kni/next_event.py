@@ -30,6 +30,8 @@ _CANDIDATE_BLOCK, _PAIR_BLOCK = 128, 2048
 _CANDIDATE_DROPOUT = 0.4
 """The dropout on the candidates' vectors, as a share of the head's."""
 _SKIPS = 4
+_FRESH_PASSES, _REPLAY = 8, 2
+"""Each pass over the fresh steps comes with this many times as many old ones, lest they fade."""
 _HALF_HIDDEN_AT = 3
 """An item with this many events has its own embedding hidden in half of the steps."""
 
@@ -42,14 +44,20 @@ class NextEventObjective:
         encoder: ItemEncoder,
         head: SequenceHead,
         repeat_head: RepeatHead | None,
+        fresh: NDArray[np.bool_] | None = None,
     ) -> None:
+        """With `fresh` [rows], an epoch takes those rows' steps a few times, among some others."""
         self._graph, self._settings = graph, settings
         self._encoder, self._head, self._repeat_head = encoder, head, repeat_head
         self._steps = Steps(graph, settings.goal_type(graph))
         self._batch = min(
             math.ceil(settings.batch_likes / self._steps.sizes.mean()), len(self._steps)
         )
-        self.steps_per_epoch = math.ceil(len(self._steps) / self._batch)
+        self._stressed, self._drawn = np.empty(0, np.intp), len(self._steps)
+        if fresh is not None:
+            self._stressed = np.flatnonzero(fresh[self._steps.rows]).repeat(_FRESH_PASSES)
+            self._drawn = min(max(_REPLAY * len(self._stressed), self._batch), self._drawn)
+        self.steps_per_epoch = math.ceil((len(self._stressed) + self._drawn) / self._batch)
 
         if repeat_head:
             self._periods, self._statistics = item_statistics(graph)
@@ -66,6 +74,8 @@ class NextEventObjective:
 
     def epoch(self, rng: np.random.Generator, shard: Shard) -> Iterator[Tensor]:
         lesson, order = self._steps.lesson(rng), rng.permutation(len(self._steps))
+        if len(self._stressed):
+            order = rng.permutation(np.concatenate([self._stressed, order[: self._drawn]]))
         targets = self._batch * np.mean(self._steps.sizes - lesson.sequences.carts) / shard.count
         missed = (1 - self._chances) * np.exp(-targets * self._shares)
         corrections = -np.log((1 - missed).clip(min=1e-9)).astype(np.float32)

@@ -24,12 +24,12 @@ class RowAdagrad:
     def __init__(self, tables: Sequence[tuple[Tensor, float]]) -> None:
         """Takes each table with its learning rate."""
         self._tables = tables
-        self._sizes = [table.new_zeros(len(table)) for table, _ in tables]
+        self.sizes = [table.new_zeros(len(table)) for table, _ in tables]
 
     @torch.no_grad()
     def step(self, pace: float = 1.0) -> None:
         """`pace` scales every learning rate."""
-        for (table, rate), sizes in zip(self._tables, self._sizes, strict=True):
+        for (table, rate), sizes in zip(self._tables, self.sizes, strict=True):
             if table.grad is None:
                 continue
             # No row comes twice, so there is nothing to coalesce.
@@ -44,10 +44,10 @@ class RowAdagrad:
             table.grad = None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"sizes": self._sizes}
+        return {"sizes": self.sizes}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        for sizes, saved in zip(self._sizes, state_dict["sizes"], strict=True):
+        for sizes, saved in zip(self.sizes, state_dict["sizes"], strict=True):
             sizes.copy_(saved)
 
 

@@ -34,6 +34,7 @@ class Corpus:
     attributes: dict[str, Attribute]
     names: dict[int, str]
     """The name of each entity that has one."""
+    entity_keys: NDArray[np.uint64]
     content: ItemContent
     listing: Listing
     items_read: float | None
@@ -116,6 +117,7 @@ def build_corpus(
         hidden=sorted(item_numbers[item] for item in hidden if item in item_numbers),
         attributes=knowledge.attributes,
         names=knowledge.names,
+        entity_keys=knowledge.keys,
         content=content,
         listing=_listing(items, logged, dataset.catalogue, knowledge.unchanged),
         items_read=dataset.catalogue.unchanged.read_at if dataset.catalogue else None,

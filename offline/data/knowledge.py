@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ...common.values import canonical
 from ...model.data.ragged import Ragged, pair_keys
 from ...store.bundle.items import NO_ATTRIBUTE, Attribute
+from ...store.formats import id_hashes
 from ..read.attributes import graph_attributes
 from ..read.parsed import ItemTable, Triples, numbered
 
@@ -26,6 +27,8 @@ class Knowledge:
     unchanged: dict[str, Attribute]
     """The attributes that the changes in exports touched, as they are without those changes."""
     names: dict[int, str]
+    keys: NDArray[np.uint64]
+    """A hash for each entity, which is the same in every training."""
 
 
 def build_knowledge(
@@ -71,9 +74,10 @@ def build_knowledge(
     if catalogue and (names := catalogue.unchanged.changed_names):
         found = _attributes(items, triples, catalogue.unchanged.attributes, node_of)
         unchanged = {name: found.get(name, NO_ATTRIBUTE) for name in names}
+    keys = id_hashes(repr(name) for name, node in node_of.items() if node >= len(items))
     # The first name of an entity wins.
     named = dict(reversed([*_entity_names(triples, node_of)])) if triples else {}
-    return Knowledge(links, len(relations), attributes, unchanged, named)
+    return Knowledge(links, len(relations), attributes, unchanged, named, keys)
 
 
 def _entity_names(

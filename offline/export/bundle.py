@@ -18,17 +18,19 @@ from ...store.bundle.content import Content
 from ...store.bundle.fixed_point import FixedPoint
 from ...store.bundle.folder import Bundle
 from ...store.bundle.items import ItemSide
-from ...store.bundle.manifest import Head, Launches, Manifest, ScoreMeaning, ServingConfig
+from ...store.bundle.manifest import Head, Launches, Manifest, ServingConfig
 from ...store.bundle.users import TRAINED_ENTRY, UserSide
 from ...store.formats import id_hashes
 from ..data.corpus import Corpus
 from ..evaluation.held_back import held_back_files
 from ..read.parsed import count_named
-from ..report import REPORT, render_report
+from ..report import REPORT
 from ..training.checkpoint import discard_checkpoint
+from ..training.continued import Continued, training_state
 from ..training.train import Trained
 from .ann import index_for
-from .content import ItemFeatures, place_untrained, fit_content
+from .content import ItemFeatures, fit_content, place_untrained
+from .findings import findings_of
 from .launches import fit_launches
 from .onnx import export_head, require_finite
 from .ranker import ranker_parts
@@ -37,10 +39,12 @@ _CHECKED_USERS = 32
 
 
 @torch.no_grad()
-def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None = None) -> Bundle:
+def write_bundle(
+    corpus: Corpus, trained: Trained | Continued, out: Path, note: str | None = None
+) -> Bundle:
     """Export on the whole graph, so that the rows that training held out are served too."""
     graph, model = corpus.graph, trained.model
-    predictor = Predictor(model, graph)
+    found, predictor = findings_of(trained), Predictor(model, graph)
     features, text_model = ItemFeatures(corpus, predictor), corpus.content.text_model
     content = fit_content(features, predictor)
     place_untrained(content, features, predictor)
@@ -51,7 +55,7 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
     users = replace(_user_side(corpus, predictor), **ranker.user_side)
     manifest = Manifest(
         created=datetime.now(UTC),
-        model=trained.config.model,
+        model=found.model,
         note=note,
         items_read=corpus.items_read,
         data_ends=corpus.ends,
@@ -62,13 +66,13 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
             "likes": len(graph.likes.members),
         },
         settings=model.settings.model_dump(),
-        metrics={name: result.metrics for name, result in trained.results.items()},
+        metrics=found.metrics,
         main_metric=graph.main_metric,
-        serving=_serving(corpus, predictor, users, trained.popular, launches),
+        serving=_serving(corpus, predictor, users, found.popular, launches),
         head=Head(inputs=input_names(model.head)),
         reranker=model.reranker and Head(inputs=input_names(model.reranker)),
         ranker=ranker.config,
-        score_meaning=_score_meaning(trained),
+        score_meaning=found.score_meaning,
         explanation=model.explanation,
         index=indexing,
         text_model=text_model.digest if text_model else None,
@@ -79,21 +83,11 @@ def write_bundle(corpus: Corpus, trained: Trained, out: Path, note: str | None =
         replace(items, **ranker.item_side),
         users.first(count_named(corpus.users)),
         _finite_array("node embeddings", predictor.tables.nodes),
-        extras={REPORT: render_report(manifest, trained, predictor)}
-        | held_back_files(corpus.held_back),
+        extras={REPORT: found.report(manifest, predictor)} | held_back_files(corpus.held_back),
+        state=training_state(corpus, model, trained.ranker, found.fresh_rows),
     )
     discard_checkpoint(out)
     return bundle
-
-
-def _score_meaning(trained: Trained) -> ScoreMeaning:
-    """It follows the rows that the scores were calibrated on."""
-    rows = trained.validation.all_rows
-    if trained.ranker and trained.ranker.impressions:
-        return "click"
-    if trained.validation.sampled_negatives:
-        return "relative"
-    return "rating" if rows.rated[~rows.clicked].mean() > 0.5 else "click"
 
 
 def _item_side(

@@ -5,6 +5,7 @@ The network needs no such score, and therefore learns from all the rows.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.optimize
@@ -70,12 +71,15 @@ def train_ranker(
     cold = _blend(terms_of(everyone, as_strangers=True), everyone.clicked, has_network=counted)
     warm = _blend(terms_of(personal), personal.clicked, has_network=counted)
     result = validation.evaluate_ranked(predictor, lambda rows: terms_of(rows) @ warm)
-    if model.graph is not whole:
-        parts = _Parts(corpus, model, whole.rows, whole.rows)
-    module = Ranker(parts.network, np.stack([cold, warm])).to(model.device).eval()
-    return TrainedRanker(
-        module, parts.fields, parts.affinities, parts.impressions, parts.usual
+    blend = np.stack([cold, warm])
+    return (
+        parts.ranker(blend) if model.graph is whole else ranker_with(blend, corpus, model)
     ), result
+
+
+def ranker_with(blend: NDArray[Any], corpus: Corpus, model: AnyModel) -> TrainedRanker:
+    """The ranker for all the rows, with weights that were fitted on held-out ones."""
+    return _Parts(corpus, model, corpus.graph.rows, corpus.graph.rows).ranker(blend)
 
 
 class _Parts:
@@ -84,6 +88,7 @@ class _Parts:
     def __init__(self, corpus: Corpus, model: AnyModel, rows: Rows, timeline: Rows) -> None:
         graph, self.fields = corpus.graph, corpus.context or []
         self._timed, self._tensor, self._seed = graph.timed, model.tensor, model.settings.seed
+        self._device = model.device
         self.network = self.impressions = self.usual = None
         if counted := graph.has_impressions:
             self.impressions = rows = self._in_order(rows)
@@ -94,6 +99,10 @@ class _Parts:
             self.usual = self._log.usual
             self.network = self._fitted_network(rows)
         self.affinities = Affinities.of(self.fields, rows, graph.items, impressions=counted)
+
+    def ranker(self, blend: NDArray[Any]) -> TrainedRanker:
+        module = Ranker(self.network, blend).to(self._device).eval()
+        return TrainedRanker(module, self.fields, self.affinities, self.impressions, self.usual)
 
     @torch.no_grad()
     def terms(self, rows: Rows, scores: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import xxhash
@@ -22,6 +22,8 @@ ITEM_SIDE = "items"
 """The sub-folder that a replica loads whole. The rest is read from the store as needed."""
 HELD_BACK = "held-back.jsonl"
 """The events that `kni train --hold-back` kept for `kni publish`. They never reach the store."""
+TRAINING_STATE = "training.npz"
+"""What `kni train --from` needs. It never reaches the store."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Bundle:
         users: UserSide,
         nodes: NDArray[np.float32],
         extras: Mapping[str, str],
+        state: Mapping[str, Any] | None = None,
     ) -> Self:
         """Write a bundle that appears at `path` whole or not at all."""
         check_destination(path)
@@ -59,6 +62,8 @@ class Bundle:
             items.save(draft / ITEM_SIDE)
             users.save(draft / "users")
             np.save(draft / "nodes.npy", nodes)
+            if state:
+                np.savez(draft / TRAINING_STATE, **state)
             files = sorted(file for file in draft.rglob("*") if file.is_file())
             checksums = {file.relative_to(draft).as_posix(): _checksum(file) for file in files}
             manifest = manifest.model_copy(update={"checksums": checksums})
@@ -73,12 +78,18 @@ class Bundle:
     def users(self) -> UserSide:
         return UserSide.load(self.path / "users")
 
+    def training_state(self) -> dict[str, NDArray[Any]]:
+        if TRAINING_STATE not in self.manifest.checksums:
+            return {}
+        with np.load(self.path / TRAINING_STATE) as arrays:
+            return dict(arrays)
+
     def nodes(self) -> NDArray[np.float32]:
         """A row for each node that an item's neighbours are read from."""
         return load_mapped(self.path / "nodes.npy")
 
 
-_OWN_NAMES = {MANIFEST, ITEM_SIDE, "users", "nodes.npy", "report.html", HELD_BACK}
+_OWN_NAMES = {MANIFEST, ITEM_SIDE, "users", "nodes.npy", "report.html", HELD_BACK, TRAINING_STATE}
 
 
 def check_destination(path: Path) -> None:

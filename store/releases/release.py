@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from ...common.errors import UnreadableError
 from ...common.iterables import paged
 from ..backends.base import Backend, Writes, update
-from ..bundle.folder import Bundle, first_damaged, item_side_files
+from ..bundle.folder import TRAINING_STATE, Bundle, first_damaged, item_side_files
 from ..bundle.manifest import Manifest
 from ..formats import require_format, user_tag
 from .head_to_head import HeadToHead
@@ -179,7 +179,8 @@ def release_entries(bundle: Bundle) -> Iterator[tuple[str, bytes]]:
 
 def estimated_bytes(bundle: Bundle) -> int:
     """At least the memory that Redis takes for the bundle as a release."""
-    size = sum((bundle.path / name).stat().st_size for name in bundle.manifest.checksums)
+    names = bundle.manifest.checksums.keys() - {TRAINING_STATE}
+    size = sum((bundle.path / name).stat().st_size for name in names)
     keys = bundle.manifest.counts["users"] + len(bundle.nodes())
     return int(size * _ALLOCATION_FACTOR + keys * _BYTES_PER_KEY)
 

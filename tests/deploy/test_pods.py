@@ -104,7 +104,8 @@ def test_the_manual_backs_up_and_restores_redis(tmp_path):
 
 
 def test_the_schedule_trains_on_a_volume_and_live_events(tmp_path, shop, shop_bundle):
-    with FakeKubelet(tmp_path, render("production")) as node:
+    with FakeKubelet(tmp_path, render("production", "training.continue=true")) as node:
+        shutil.copytree(shop_bundle.path, node.volume("kni-archive") / "bundle")
         shutil.copy(shop.clicks, node.volume("logs") / "clicks.csv")
         shutil.copy(shop.items, node.volume("logs") / "items.csv")
         start_redis(node)
@@ -116,7 +117,9 @@ def test_the_schedule_trains_on_a_volume_and_live_events(tmp_path, shop, shop_bu
         evening = [{"user": f"u{number}", "item": "p2"} for number in range(1, 41)]
         assert http.post("/events", json={"events": evening}).is_success
 
-        assert "which neither model was trained on" in node.start("CronJob").finish()
+        output = node.start("CronJob").finish()
+        assert "Continuing from" in output
+        assert "which neither model was trained on" in output
         canary = server.until(lambda: http.get("/release").json().get("canary"))
         assert http.get("/release").json()["live"]["release"] == live
         assert canary["percent"] == 10

@@ -52,7 +52,7 @@ def impressions(visits, seed=0, first_visit=0):
     return rows
 
 
-def train_ranker(folder, rows, **settings):
+def train_ranker(folder, rows, start=None, **settings):
     """The users file also has `young` and `old`, who are in no row."""
     log = write_csv(folder / "log.csv", ",".join(Impression._fields), rows)
     ages = [(f"u{n}", 60 if n % 2 else 20) for n in range(200)] + [("young", 21), ("old", 65)]
@@ -60,4 +60,4 @@ def train_ranker(folder, rows, **settings):
     options = ReadOptions(context=("device", "position"))
     inputs = Inputs([str(log)], options=options, users=str(users))
     config = TrainConfig.of("kni", {"dim": 16, "order": False} | settings)
-    return run_training(inputs, config, folder / "bundle", "cpu")
+    return run_training(inputs, config, folder / "bundle", "cpu", start=start)

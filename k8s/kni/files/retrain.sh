@@ -3,6 +3,7 @@
 # Archives new events in FOLDER, trains on them and the files, and publishes the result.
 # CANARY_PERCENT publishes it as a canary. ONLY_FIRST does nothing if a release is live.
 # HOLD_BACK_HOURS keeps the latest rows out of training, to compare with the live release on them.
+# CONTINUE goes on from the last run's bundle.
 set -eu
 folder=$1
 shift
@@ -23,6 +24,10 @@ case $releases in
     ;;
   *) CANARY_PERCENT='' HOLD_BACK_HOURS='' ;; # Both need a live release.
 esac
+
+if [ "${CONTINUE:-}" ] && [ -d "$folder/bundle" ]; then
+  set -- --from "$folder/bundle" "$@"
+fi
 
 kni events archive "$folder/events"
 kni train ${HOLD_BACK_HOURS:+--hold-back "$HOLD_BACK_HOURS"} "$@" "$folder/events" --out "$folder/bundle"

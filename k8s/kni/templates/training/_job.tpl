@@ -37,6 +37,9 @@ template:
           {{- end }}
           - {name: HOLD_BACK_HOURS, value: {{ quote $training.holdBackHours }}}
           - {name: KNI_UNLESS_WORSE, value: {{ quote $training.unlessWorse }}}
+          {{- if $training.continue }}
+          - {name: CONTINUE, value: "yes"}
+          {{- end }}
           {{- with $training.canaryPercent }}
           - {name: CANARY_PERCENT, value: {{ quote . }}}
           {{- end }}
