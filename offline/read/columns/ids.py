@@ -27,6 +27,8 @@ _THOUSANDS = re.compile(r"\d\d?([, ]\d{3})+")
 _SAMPLE_IDS = 1000
 _MIN_LIST_SHARE = 0.01
 _MAX_USERS_PER_VISITOR = 2
+_MIN_KEYS = 20
+_MAX_KEY_PARTS = 3
 
 
 def plain_id(text: str) -> str:
@@ -86,11 +88,15 @@ def find_list(ids: list[str], with_separators: list[str]) -> str | None:
     lists = {text: parts for text in with_separators if (parts := _parts(text))}
     if len(lists) < _MIN_LIST_SHARE * len(ids):
         return None
+    lengths = set(map(len, lists.values()))
+    # So many lists would not all be of one short length, as keys such as `shop|product` are.
+    are_keys = len(lists) == len(ids) >= _MIN_KEYS and len(lengths) == 1
+    if are_keys and max(lengths) <= _MAX_KEY_PARTS and not ids[0].startswith(("[", "{")):
+        return None
     places: dict[str, set[int]] = defaultdict(set, {text: {-1} for text in ids})
     for parts in lists.values():
         for at, part in enumerate(parts):
             places[part].add(at)
-    lengths_vary = len(set(map(len, lists.values()))) > 1
     shapes = {_shape(text) for text in ids[:: 1 + len(ids) // _SAMPLE_IDS]}
 
     def is_list(text: str, parts: list[str]) -> bool:
@@ -100,7 +106,7 @@ def find_list(ids: list[str], with_separators: list[str]) -> str | None:
         is_name = ", " in text and "0" not in shape
         are_alike = not (others or is_name or _THOUSANDS.fullmatch(text))
         return any(len(places[part] - {-1}) > 1 for part in parts) or (
-            are_alike and (lengths_vary or shape in shapes or "," in text or ";" in text)
+            are_alike and (len(lengths) > 1 or shape in shapes or "," in text or ";" in text)
         )
 
     found = [text for text, parts in lists.items() if is_list(text, parts)]

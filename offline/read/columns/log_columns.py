@@ -1,5 +1,6 @@
 """Finds the roles of a log's columns, by their names and, where those fail, by their values."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from .time_column import find_time
 from .times import TIME_LIKE
 
 MAX_UNNAMED_RATING = 10
+_RATING_LIKE = re.compile(r"\d(\.\d+)?|10(\.0)?")
 FEEDBACK = {"label", "rating", "event"}
 # A column with such a name may hold a product's type, so its values decide whether it is events.
 _VAGUE_EVENT_NAMES = frozenset({"type", "kind", "activity", "activitytype", "feedback", "verb"})
@@ -73,6 +75,7 @@ def _events_by_value(table: Table, known: Columns) -> Columns:
 def _columns_by_position(space: Workspace, table: Table, kind: FileKind, known: Columns) -> Columns:
     """Assigns roles without a header: a label or a rating, and a time, follow user and item."""
     if {"user", "item"} <= kind.chosen.keys():
+        _warn_of_unread_columns(space, table, kind, known)
         return {}
     if len(table.fields) > 4:
         raise InputError(
@@ -96,6 +99,15 @@ def _columns_by_position(space: Workspace, table: Table, kind: FileKind, known: 
         if role not in settled:
             found[role] = field
     return found
+
+
+def _warn_of_unread_columns(space: Workspace, table: Table, kind: FileKind, known: Columns) -> None:
+    for role, values in ("rating", _RATING_LIKE), ("time", TIME_LIKE):
+        settled = kind.chosen.keys() & (FEEDBACK if role == "rating" else {role})
+        for field in () if settled else table.fields:
+            if field not in known.values() and table.holds(field, values):
+                text = f"{field} is not used; if it is the {role}, add --{role}-column"
+                space.warnings.add(f"{text} {field.position + 1}", table.name)
 
 
 def _feedback_role(space: Workspace, table: Table, field: Field) -> str:

@@ -68,8 +68,7 @@ def describe_columns(
 
 
 def holds_json(table: Table, field: Field) -> bool:
-    sample = table.sample_of(field)
-    return field.storage == "nested" or (bool(sample) and all(map(_JSON_VALUE.fullmatch, sample)))
+    return field.storage == "nested" or table.holds(field, _JSON_VALUE)
 
 
 def named_field(table: Table, choice: str, flag: str) -> Field | None:

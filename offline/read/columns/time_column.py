@@ -25,11 +25,11 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
     """By its name, or else as the only column of dates. A folder's `date=` comes last."""
     own = [field for field in free if not field.in_path]
     ranked = [[own[at] for at in group] for group in role.ranked([field.name for field in own])]
-    clocks = [field for group in ranked for field in group if _holds(table, field, TIME_OF_DAY)]
+    clocks = [field for group in ranked for field in group if table.holds(field, TIME_OF_DAY)]
     ranked = [[field for field in group if field not in clocks] for group in ranked]
     # A time says more than a day, whatever their names.
     exact = [
-        [f for f in group if table.sample_of(f) and not _holds(table, f, _DAY)] for group in ranked
+        [f for f in group if table.sample_of(f) and not table.holds(f, _DAY)] for group in ranked
     ]
     if named := next(filter(None, [*exact, *ranked]), None):
         in_utc = [field for field in named if field.key.endswith(("utc", "gmt"))]
@@ -43,7 +43,7 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
                 f"name the time of the rows with {role.flag}",
                 table.name,
             )
-        if not dates and (days := [f.name for f in own if _holds(table, f, _DAY_NUMBER)]):
+        if not dates and (days := [f.name for f in own if table.holds(f, _DAY_NUMBER)]):
             space.warnings.add(
                 f"{listed(days)} may hold a spreadsheet's day numbers, and is not used; "
                 "if it is the time of the rows, format it as dates",
@@ -51,14 +51,9 @@ def find_time(space: Workspace, table: Table, role: Role, free: list[Field]) -> 
             )
         folders = [f for f in free if f.in_path and _may_be_time(f) and _holds_times(table, f)]
         field = next(iter(dates if len(dates) == 1 else folders), None)
-    if field and len(clocks) == 1 and _holds(table, field, _DAY):
+    if field and len(clocks) == 1 and table.holds(field, _DAY):
         return {"time": field, "time of day": clocks[0]}
     return {"time": field} if field else {}
-
-
-def _holds(table: Table, field: Field, pattern: re.Pattern[str]) -> bool:
-    sample = table.sample_of(field)
-    return bool(sample) and all(map(pattern.fullmatch, sample))
 
 
 def _may_be_time(field: Field) -> bool:
@@ -66,5 +61,5 @@ def _may_be_time(field: Field) -> bool:
 
 
 def _holds_times(table: Table, field: Field) -> bool:
-    is_unix = bool(_UNIX_NAME.search(field.name)) and _holds(table, field, _UNIX)
-    return is_unix or _holds(table, field, DATE)
+    is_unix = bool(_UNIX_NAME.search(field.name)) and table.holds(field, _UNIX)
+    return is_unix or table.holds(field, DATE)

@@ -43,12 +43,12 @@ def unix_seconds(space: Workspace, table: Table, field: Field) -> str:
     sample = table.sample_of(field)
     if field.storage == "time":
         return f"epoch_us({field.cell}) / 1e6"
-    if sample and all(map(_SPREADSHEET_DAY.fullmatch, sample)):
+    if table.holds(field, _SPREADSHEET_DAY):
         raise InputError(
             f"{table.name}, {field}: {quoted(sample[0])} may be a spreadsheet's day number or "
             "Unix seconds; format the column as dates, or leave it out with --time-column none"
         )
-    if sample and all(map(_COMPACT_DATE.fullmatch, sample)):
+    if table.holds(field, _COMPACT_DATE):
         parsed = _strptime(f"rpad({field.text}, 14, '0')", ["%Y%m%d%H%M%S"])
     elif field.storage == "text":
         order = space.options.date_order or _find_date_order(space, table, field)

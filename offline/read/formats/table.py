@@ -1,5 +1,6 @@
 """A file of any format, seen as columns that DuckDB can scan."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Literal, Self
@@ -92,6 +93,11 @@ class Table(ABC):
     def sample_of(self, field: Field) -> list[str]:
         cells = (row[field.position] for row in self.sample if field.position < len(row))
         return [cell for cell in cells if cell not in ("", _NO_VALUE)]
+
+    def holds(self, field: Field, pattern: re.Pattern[str]) -> bool:
+        """Whether the column has values in the sample, and all of them match."""
+        sample = self.sample_of(field)
+        return bool(sample) and all(map(pattern.fullmatch, sample))
 
     def with_sample_of(self, field: Field) -> Self:
         """Samples only the rows that fill this column, and so no row of totals."""

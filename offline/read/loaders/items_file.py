@@ -67,6 +67,10 @@ def load_items_file(
     skipped = _set_items(space, columns)
 
     pairs = find_pairs(others)
+    # With one titled row for each item, a song's `key` and its `value` are two attributes.
+    one_each = f"SELECT count(*) = count(DISTINCT item) FROM items WHERE {KEPT}"
+    if pairs and "title" in columns and space.scalar(one_each):
+        pairs = {name: value for name, value in pairs.items() if value.key != "value"}
     time = find_pair_time(others, pairs)
     append_properties(space, table, pairs, time)
     others = [field for field in others if field not in [*pairs, *pairs.values(), time]]
@@ -119,12 +123,13 @@ def _set_items(space: Workspace, columns: Columns) -> dict[str, int]:
     """Fills the column `item`, and drops the rows that have none. Returns their number."""
     key, title = columns["item"].cell, columns["title"].cell if "title" in columns else "NULL"
     is_total = f"lower({key}) IN {TOTALS} AND {title} IS NULL"
+    logged = "SELECT text FROM item_codes"
     # An export may write '007, so that a spreadsheet keeps the zeros.
     space.run(f"""
         ALTER TABLE items ADD COLUMN item VARCHAR;
         UPDATE items SET item = if({is_total}, NULL, {unless_among(key, NO_ITEM)});
-        UPDATE items SET item = item[2:]
-        WHERE regexp_full_match(item, '''[0-9]+') AND item NOT IN (SELECT text FROM item_codes)
+        UPDATE items SET item = item[2:] WHERE prefix(item, '''') AND item NOT IN ({logged})
+            AND (regexp_full_match(item[2:], '[0-9]+') OR item[2:] IN ({logged}))
     """)
     rows = space.scalar(f"UPDATE items SET dropped = 1 WHERE {KEPT} AND item IS NULL")
     note_spellings(space, "items", [KEPT])

@@ -68,7 +68,7 @@ def _clear_unrated(space: Workspace) -> None:
         WHERE {unrated}
     """):
         space.notes.add(
-            f"A rating of {value:g} means not rated, so {counted(rows, 'row')} count as clicks; "
+            f"A rating of {value:g} means not rated, so it is a click in {counted(rows, 'row')}; "
             "--unrated changes that"
         )
 

@@ -154,3 +154,8 @@ def test_lists_of_whole_numbers_are_codes(read):
     dataset = read("user,item\nu,1\n", items="item,topics,price,pages\n" + "".join(cells))
     uses = {column.name: column.use for column in assess_attributes(dataset.catalogue)}
     assert uses == {"topics": "kept", "price": "binned", "pages": "binned"}
+
+
+def test_a_key_and_a_value_beside_a_title_are_attributes(read, facts):
+    catalogue = read(items="item,title,key,value\na,Song,D,3\nb,Air,C,4\n").catalogue
+    assert facts(catalogue, "a") == {"key:D", "value:3"}

@@ -169,6 +169,7 @@ def test_a_list_is_no_item(cells, read, refusal):
         ["Tyler, The Creator", "[unknown]"],
         ["Smith, Jo", "Brown, Al"],
         ["1,200", "7"],
+        [f"{shop}|{product}" for shop in range(5) for product in range(5)],
     ],
 )
 def test_names_and_two_part_keys_are_no_lists(ids, read):
@@ -296,3 +297,8 @@ def test_sparks_empty_parts_are_passed_over(write, rows):
     write("log/part-00000.csv", "")
     write("log/part-00001.csv", "user,item\nu,a\n")
     assert rows(read_interactions(["log"])) == [("u", "a")]
+
+
+def test_unread_ratings_and_times_raise_a_warning(read):
+    rating, time = read("7,8,5,881250949\n", user_column="1", item_column="2").warnings
+    assert (rating[-17:], time[-15:]) == ("--rating-column 3", "--time-column 4")
