@@ -65,10 +65,9 @@ def read_dataset(
             plain = interactions.item.renamed(plain_id)
             interactions = replace(interactions, item=plain, float_items=True)
         triples = None if kg is None else load_graph(space, kg, interactions.item.values)
-        ids = interactions.named_users
         # The users come first, because reading friendships replaces the table `user_codes`.
-        user_table = None if users is None else load_users(space, users, ids)
-        friendships = None if social is None else load_friendships(space, social, ids)
+        user_table = None if users is None else load_users(space, users)
+        friendships = None if social is None else load_friendships(space, social)
         notes, warnings = space.notes.lines(), space.warnings.lines()
         return Dataset(interactions, triples, catalogue, friendships, notes, warnings, user_table)
 

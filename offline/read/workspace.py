@@ -67,6 +67,16 @@ class Workspace:
     def columns_of(self, table: str) -> set[str]:
         return {name for name, *_ in self.run(f"DESCRIBE {table}")}
 
+    def agreement(self, table: str, group: str, value: str) -> float | None:
+        """How often two rows of a group have the same value, as a mean over the groups."""
+        return self.scalar(f"""
+            SELECT avg(same / pairs) FROM (
+                SELECT sum(n * (n - 1)) AS same, sum(n) * (sum(n) - 1) AS pairs FROM (
+                    SELECT {group}::VARCHAR AS id, count(*) AS n FROM {table} GROUP BY id, {value}
+                ) WHERE id IS NOT NULL GROUP BY id
+            ) WHERE pairs > 0
+        """)
+
     def fetch(self, query: str, texts: Sequence[str], indexed: Sequence[str] = ()) -> list[Column]:
         """Returns a query's `texts` columns as codes, in the order of its column `position`.
 

@@ -65,16 +65,5 @@ def _looks_like_context(space: Workspace, cell: str) -> bool:
     """)
     if not is_shared_category:
         return False
-    within_item, overall = (_variation(space, cell, group) for group in ("item", "0"))
-    return within_item is None or within_item >= _MIN_VARIATION_WITHIN_ITEM * (overall or 0)
-
-
-def _variation(space: Workspace, cell: str, group: str) -> float | None:
-    """How often two rows of a group have different values, or None if no group has two."""
-    return space.scalar(f"""
-        SELECT 1 - avg(same / pairs) FROM (
-            SELECT sum(n * (n - 1)) AS same, sum(n) * (sum(n) - 1) AS pairs
-            FROM (SELECT {group}::VARCHAR AS id, count(*) AS n FROM hint_sample GROUP BY id, {cell})
-            GROUP BY id
-        ) WHERE pairs > 0
-    """)
+    by_item, chance = (space.agreement("hint_sample", group, cell) for group in ("item", "0"))
+    return by_item is None or 1 - by_item >= _MIN_VARIATION_WITHIN_ITEM * (1 - (chance or 0))

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from ....common.errors import InputError
 from ....common.values import number_or_nan
 from ..formats.table import Field
-from ..messages import quoted
-from ..parsed import Column, Feature
+from ..parsed import Feature
 from ..workspace import Workspace
-from .numbers import AmbiguousNumberError, normalize_numbers
+from .numbers import normalize_numbers
 
 _VALUE = Field(0, None)
 _STRAY_WORDS = 0.02
@@ -31,18 +29,9 @@ def fetch_feature(
         return space.arrays(f"SELECT coalesce({_VALUE.number}, 'NaN') AS n FROM {source}")["n"]
     text = f"if(lower({value}) IN ('true', 'false'), lower({value}), coalesce({value}, ''))"
     [column] = space.fetch(f"SELECT position, {text} AS feature FROM {source}", ["feature"])
-    try:
-        return _numbers_if_all(column, commas_expected=commas_expected)
-    except AmbiguousNumberError as error:
-        raise InputError(
-            f"{name}: {quoted(str(error))} may have decimals or thousands; "
-            "write the column without thousands separators, or with two decimals"
-        ) from error
-
-
-def _numbers_if_all(column: Column, *, commas_expected: bool) -> Feature:
-    """Reads numbers that have separators or currency signs, or `NA` for a missing one."""
-    changed = normalize_numbers(list(filter(None, column.values)), commas_expected=commas_expected)
+    # Numbers may have separators or currency signs, or `NA` for a missing one.
+    filled = list(filter(None, column.values))
+    changed = normalize_numbers(filled, lambda _: name, commas_expected=commas_expected)
     texts = [changed.get(value, value) or "" for value in column.values]
     numbers = np.array(list(map(number_or_nan, texts)))
     is_missing = np.array([not text for text in texts])

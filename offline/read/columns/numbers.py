@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
+from ....common.errors import InputError
 from ....common.values import NUMERIC_SHARE
+from ..messages import quoted
 
 _DECORATION = re.compile(r"[\s$€£¥₹']")
 _NUMBER_LIKE = re.compile(r"[-+]?[\d.,]*\d", re.ASCII)
@@ -13,14 +15,13 @@ DECIMAL_COMMA = re.compile(r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?")
 _MISSING = re.compile(r"n/?a|nan|null|none|-|\\N|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
 
 
-class AmbiguousNumberError(ValueError):
-    """The comma or point in a value, which is the message, may mark decimals or thousands."""
-
-
-def normalize_numbers(values: Collection[str], *, commas_expected: bool) -> dict[str, str | None]:
+def normalize_numbers(
+    values: Collection[str], locate: Callable[[str], str], *, commas_expected: bool
+) -> dict[str, str | None]:
     """Maps those of a column's distinct values that change to new text, or to None if missing.
 
     `commas_expected` says that the file likely has decimal commas, so 1.234 is ambiguous too.
+    `locate` says where such a value is, for the error.
     """
     missing = {value for value in values if _MISSING.fullmatch(value)}
     stripped = {value: _undecorated(value) for value in values}
@@ -34,7 +35,10 @@ def normalize_numbers(values: Collection[str], *, commas_expected: bool) -> dict
     if point and comma:
         for value in sorted(numbers):
             if "," in value or ("." in value and commas_expected):
-                raise AmbiguousNumberError(value)
+                raise InputError(
+                    f"{locate(value)}: {quoted(value)} may have decimals or thousands; "
+                    "write the column without thousands separators, or with two decimals"
+                )
     separators = str.maketrans("", "", ",") if point else str.maketrans(",", ".", ".")
     normalized = {value: bare.translate(separators) for value, bare in numbers.items()}
     return {old: new for old, new in normalized.items() if new != old} | dict.fromkeys(missing)

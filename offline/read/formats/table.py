@@ -108,6 +108,9 @@ class Table(ABC):
     def locate(self, row: int) -> str:
         """Where a data row, counted from 0, is in the file: "line 7"."""
 
+    def locate_cell(self, field: Field, row: int) -> str:
+        return f"{self.name}, {self.locate(row)}, {field}"
+
     def check_scan(self) -> None:  # noqa: B027 (most formats fail in the scan itself)
         """Refuses the file if the last scan skipped a malformed row."""
 

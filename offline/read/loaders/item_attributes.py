@@ -4,9 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 
-from ....common.errors import InputError
 from ..column_names import name_key
-from ..columns.numbers import AmbiguousNumberError, normalize_numbers
+from ..columns.numbers import normalize_numbers
 from ..workspace import Workspace, literal
 
 _LIST_NAME = re.compile(
@@ -22,12 +21,13 @@ def add_attribute(
     cells: str,
     *,
     commas_expected: bool,
-    bad_cell: Callable[[int, str], InputError],
+    locate: Callable[[int], str],
     separator: str | None = None,
 ) -> None:
     """Adds to `facts` the query `cells`, whose columns are `row`, `item` and `cell`.
 
     A cell may list values as JSON, as in Python, or with bars, commas or semicolons.
+    `locate` says where a row is, for an error.
     """
     split = literal(separator or _find_separator(space, name, cells))
     # WooCommerce puts a backslash before a comma that is part of a value.
@@ -46,12 +46,11 @@ def add_attribute(
         ) WHERE value != ''
     """)
     distinct = [value for (value,) in space.run("SELECT DISTINCT value FROM cells")]
-    try:
-        normalized = normalize_numbers(distinct, commas_expected=commas_expected)
-    except AmbiguousNumberError as error:
-        row = space.scalar("SELECT min(row) FROM cells WHERE value = ?", str(error))
-        problem = "may have decimals or thousands; write the column without thousands separators"
-        raise bad_cell(row, f"{problem}, or with two decimals") from error
+    normalized = normalize_numbers(
+        distinct,
+        lambda value: locate(space.scalar("SELECT min(row) FROM cells WHERE value = ?", value)),
+        commas_expected=commas_expected,
+    )
     space.run(
         """
         INSERT INTO facts

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ....common.errors import InputError
 from ..column_names import DESCRIPTION_NAMES, name_key
 from ..columns.hidden import hides
 from ..columns.times import unix_seconds
@@ -85,6 +84,11 @@ def apply_properties(space: Workspace, place: str, *, commas_expected: bool) -> 
     names = [name for name, _ in found if name not in private]
     texts = {names[at]: "title" for at in ITEMS.role("title").candidates(names)}
     texts |= {name: "description" for name in names if name_key(name) in DESCRIPTION_NAMES}
+
+    def locate(row: int) -> str:
+        [(name, item)] = space.run("SELECT name, item FROM properties WHERE rowid = ?", row)
+        return f"{place}, {quoted(name)} of {quoted(item)}"
+
     for name in names:
         cells = f"SELECT rowid AS row, item, cell FROM properties WHERE name = {literal(name)}"
         if name in texts:
@@ -92,18 +96,8 @@ def apply_properties(space: Workspace, place: str, *, commas_expected: bool) -> 
             continue
         if space.options.hidden_column is None and (test := hides(name, "cell")):
             space.run(f"INSERT INTO unlisted SELECT item FROM ({cells}) WHERE {test}")
-        _add_property(space, place, name, cells, commas_expected=commas_expected)
+        add_attribute(space, name, cells, commas_expected=commas_expected, locate=locate)
     if names:
         space.notes.add(f"the properties are {listed(names)}", place)
     if private:
         space.notes.add(f"left out, since anyone may read an item: {listed(private)}", place)
-
-
-def _add_property(
-    space: Workspace, place: str, name: str, cells: str, *, commas_expected: bool
-) -> None:
-    def bad_cell(row: int, problem: str) -> InputError:
-        [(item, cell)] = space.run("SELECT item, cell FROM properties WHERE rowid = ?", row)
-        return InputError(f"{place}, {quoted(name)} of {quoted(item)}: {quoted(cell)} {problem}")
-
-    add_attribute(space, name, cells, commas_expected=commas_expected, bad_cell=bad_cell)

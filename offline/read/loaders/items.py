@@ -2,18 +2,17 @@
 
 import time
 
-from ....common.errors import InputError
 from ....common.ids import plain_id
 from ..columns import ids
 from ..file_kinds import ITEMS
 from ..formats.detect import open_tables
-from ..messages import listed
 from ..parsed import Interactions, ItemTable, ItemVectors, Triples, Unchanged
 from ..workspace import Workspace
 from .item_changes import TEXTS, apply_changes, select_changes
 from .item_properties import apply_properties, create_properties
 from .item_vectors import merged, with_changes
 from .items_file import load_items_file
+from .keys import check_overlap
 
 # The columns that hold items' ids, by table.
 _ITEM_COLUMNS = {
@@ -44,7 +43,11 @@ def load_items(space: Workspace, items: str | None, log: Interactions) -> ItemTa
             for name, column in vectors.items()
         }
     if items is not None:
-        _check_overlap(space, items)
+        fix = ", or choose the column with --items-key"
+        check_overlap(space, items, "item", "SELECT item FROM titles", fix)
+        if not space.run("FROM titles ANTI JOIN unlisted USING (item) LIMIT 1"):
+            text = "every item is hidden; to show them, add --hidden-column none"
+            space.warnings.add(text, items)
     latest = ", ".join(f"arg_max({text}, rowid) AS {text}" for text in TEXTS)
     space.run(f"CREATE OR REPLACE TABLE titles AS SELECT item, {latest} FROM titles GROUP BY item")
     select_changes(space, has_file=items is not None)
@@ -75,17 +78,3 @@ def _descriptions(space: Workspace) -> dict[str, str]:
 
 def _facts(space: Workspace, query: str) -> Triples:
     return Triples(*space.fetch_distinct(query, ["head", "relation", "tail"]))
-
-
-def _check_overlap(space: Workspace, items: str) -> None:
-    if not space.scalar("SELECT count(*) FROM titles JOIN used_items USING (item)"):
-        here, there = (
-            listed(item for (item,) in space.run(f"SELECT item FROM {table} LIMIT 3"))
-            for table in ("titles", "used_items")
-        )
-        raise InputError(
-            f"{items} lists none of the items in the interactions: it has {here} and they have "
-            f"{there}; spell the ids alike, or choose the column with --items-key"
-        )
-    if not space.run("FROM titles ANTI JOIN unlisted USING (item) LIMIT 1"):
-        space.warnings.add("every item is hidden; to show them, add --hidden-column none", items)

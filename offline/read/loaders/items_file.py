@@ -30,7 +30,7 @@ from .item_variants import inherit
 from .item_vectors import add_vectors
 from .keys import find_key
 from .private_columns import private_columns
-from .rules import KEPT, TOTALS, Loaded, bad_cell, load_cells, note_rows
+from .rules import KEPT, TOTALS, Loaded, load_cells, note_rows
 from .trade_secrets import is_trade_secret
 
 _MAX_HEADLINE = 200
@@ -176,7 +176,7 @@ def _add_attributes(space: Workspace, table: Table, attributes: dict[Field, str]
             name,
             f"SELECT rowid AS row, item, {normalized(field.cell)} AS cell FROM items WHERE {KEPT}",
             commas_expected=table.expects_decimal_commas,
-            bad_cell=partial(bad_cell, space, table, field),
+            locate=partial(table.locate_cell, field),
             separator=" " if (field.header or "").endswith("_seq") else None,
         )
     if _is_u_item(table):

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from ....common.errors import InputError
 from ..column_names import CODE_NAME
 from ..columns.ids import plain_id
 from ..formats.table import Field
+from ..messages import listed
 from ..workspace import Workspace
 from .rules import KEPT
 
@@ -23,10 +25,10 @@ def find_key(
     """
 
     def matches(field: Field, condition: str = "true") -> int:
-        logged, listed = (f"ltrim({plain_id(id_)}, '''')" for id_ in ("text", field.cell))
+        logged, own = (f"ltrim({plain_id(id_)}, '''')" for id_ in ("text", field.cell))
         return space.scalar(f"""
             SELECT count(*) FROM {known}
-            WHERE {condition} AND {logged} IN (SELECT {listed} FROM {rows} WHERE {KEPT})
+            WHERE {condition} AND {logged} IN (SELECT {own} FROM {rows} WHERE {KEPT})
         """)
 
     scores = {field: _MIN_ADVANTAGE * matches(field) for field in named}
@@ -43,3 +45,14 @@ def find_key(
                 )
     best = max(scores, key=scores.__getitem__, default=None)
     return best if best and (scores[best] or named) else None
+
+
+def check_overlap(space: Workspace, place: str, noun: str, ids: str, fix: str = "") -> None:
+    """Refuses a side file whose users or items, which the query `ids` gives, are not in the log."""
+    logged = f"SELECT text FROM {noun}_codes"
+    if not space.run(f"{logged} WHERE text IN ({ids}) LIMIT 1"):
+        here, there = (listed(n for (n,) in space.run(f"{q} LIMIT 3")) for q in (ids, logged))
+        raise InputError(
+            f"{place} lists none of the {noun}s in the interactions: it has {here or 'no ids'} "
+            f"and they have {there}; spell the ids alike{fix}"
+        )

@@ -133,7 +133,9 @@ def _follows(space: Workspace, cell: str, key: str, *, is_user: bool) -> bool:
         SELECT item, {key} AS owner, bit_xor(DISTINCT hash({cell})) AS value
         FROM items WHERE {KEPT} AND {cell} IS NOT NULL GROUP BY ALL
     """)
-    chance, by_item, by_owner = (_agreement(space, group) for group in ("0", "item", "owner"))
+    chance, by_item, by_owner = (
+        space.agreement("units", by, "value") for by in ("0", "item", "owner")
+    )
     if chance is None or chance == 1:
         return False
     item, owner = (None if a is None else _above_chance(a, chance) for a in (by_item, by_owner))
@@ -141,17 +143,6 @@ def _follows(space: Workspace, cell: str, key: str, *, is_user: bool) -> bool:
         # Each item has one owner. If that is not a user it may be a supplier, with one brand.
         return is_user and by_owner == 1
     return item < max(_MIN_AGREEMENT, owner or 0)
-
-
-def _agreement(space: Workspace, group: str) -> float | None:
-    """How often two units of a group have the same value, as a mean over the groups."""
-    return space.scalar(f"""
-        SELECT avg(same / pairs) FROM (
-            SELECT sum(n * (n - 1)) AS same, sum(n) * (sum(n) - 1) AS pairs
-            FROM (SELECT {group}::VARCHAR AS id, count(*) AS n FROM units GROUP BY id, value)
-            WHERE id IS NOT NULL GROUP BY id
-        ) WHERE pairs > 0
-    """)
 
 
 def _above_chance(share: float, chance: float) -> float:

@@ -154,7 +154,7 @@ def load_cells(space: Workspace, table: Table, target: str, fields: Sequence[Fie
 def bad_cell(space: Workspace, table: Table, field: Field, row: int, problem: str) -> InputError:
     text = space.scalar(f"SELECT {field.text} FROM {table.scan} LIMIT 1 OFFSET {row}")
     value = "an empty cell" if text is None else quoted(text)
-    return InputError(f"{table.name}, {table.locate(row)}, {field}: {value} {problem}")
+    return InputError(f"{table.locate_cell(field, row)}: {value} {problem}")
 
 
 def non_data_rules(columns: Columns, ids: Sequence[str], others: Sequence[str] = ()) -> list[Rule]:

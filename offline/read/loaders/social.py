@@ -1,26 +1,16 @@
 """Reads who is whose friend."""
 
-from ....common.errors import InputError
 from ..file_kinds import SOCIAL
-from ..messages import listed
 from ..parsed import Friendships
 from ..workspace import Workspace
+from .keys import check_overlap
 from .rules import KEPT, load_ids
 
 
-def load_friendships(space: Workspace, social: str, users: list[str]) -> Friendships:
-    """Reads the friendships at `social`. `users` are the ids in the interactions."""
+def load_friendships(space: Workspace, social: str) -> Friendships:
     load_ids(space, social, SOCIAL, "friendships")
-    named = space.run(f"SELECT user FROM friendships WHERE {KEPT} LIMIT 3")
-    if not space.scalar(f"""
-        SELECT count(*) FROM friendships WHERE {KEPT}
-        AND (user IN (SELECT text FROM user_codes) OR friend IN (SELECT text FROM user_codes))
-    """):
-        raise InputError(
-            f"{social} names none of the users in the interactions: it has "
-            f"{listed(user for (user,) in named)} and they have {listed(users[:3])}; "
-            "spell the ids alike"
-        )
+    people = f"SELECT unnest([user, friend]) FROM friendships WHERE {KEPT}"
+    check_overlap(space, social, "user", people)
     # A friendship has no time, so an erasure removes it as it does any row without one.
     query = f"""
         SELECT user, friend FROM friendships WHERE {KEPT} AND user != friend

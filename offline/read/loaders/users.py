@@ -12,7 +12,7 @@ from ..formats.table import Table
 from ..messages import listed, quoted
 from ..parsed import Feature, UserTable
 from ..workspace import Workspace
-from .keys import find_key
+from .keys import check_overlap, find_key
 from .personal_columns import is_personal_name, reason_to_drop
 from .rules import KEPT, TOTALS, Loaded, load_cells, note_rows
 
@@ -20,8 +20,7 @@ _Attributes = dict[str, tuple[str, str]]
 """Each attribute's name and its column in the table `users`, by `name_key`."""
 
 
-def load_users(space: Workspace, place: str, log_users: list[str]) -> UserTable:
-    """Reads the users at `place`. `log_users` are the ids in the interactions."""
+def load_users(space: Workspace, place: str) -> UserTable:
     kind = USERS.with_choices(space.options)
     tables = list(open_tables(space, [place], kind))
     space.run("CREATE TABLE users (id VARCHAR)")
@@ -29,12 +28,7 @@ def load_users(space: Workspace, place: str, log_users: list[str]) -> UserTable:
     dropped: dict[str, str] = {}
     for table in tables:
         dropped |= _load_file(space, flattened(space, table, kind), kind, attributes)
-    if not space.scalar("SELECT count(*) FROM users JOIN user_codes ON id = text"):
-        here = listed(user for (user,) in space.run("SELECT id FROM users LIMIT 3"))
-        raise InputError(
-            f"{place} lists none of the users in the interactions: it has {here or 'no ids'} and "
-            f"they have {listed(log_users[:3])}; spell the ids alike"
-        )
+    check_overlap(space, place, "user", "SELECT id FROM users")
     space.run("""
         CREATE OR REPLACE TABLE users AS FROM users WHERE id NOT IN (SELECT who FROM erasures)
         QUALIFY row_number() OVER (PARTITION BY id ORDER BY rowid DESC) = 1 ORDER BY id

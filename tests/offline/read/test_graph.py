@@ -81,4 +81,4 @@ def test_ways_to_write_friendships(text, read, rows):
 
 
 def test_friendships_of_strangers_are_refused(read, refusal):
-    assert "names none of the users" in refusal(read, social="user,friend\nx,y\n")
+    assert "lists none of the users" in refusal(read, social="user,friend\nx,y\n")
