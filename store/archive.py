@@ -77,8 +77,8 @@ def archive(store: Store, folder: Path, retention_days: float | None = None) -> 
     if retention_days is not None:
         expired = now / 1000 - max(retention_days * 86_400, _OVERLAP_SECONDS)
         learned = _learned_until(store, [run / 1000 for run in runs if run >= first])
-        trimmed = store.events.trim(min(expired, learned))
-        held_back = learned < expired and store.events.any_before(expired)
+        trimmed = store.removal.trim(min(expired, learned))
+        held_back = learned < expired and store.removal.any_before(expired)
     store.catalogue.compact()
     return Archived(file, lines, trimmed, held_back)
 

@@ -27,6 +27,7 @@ from .live.impressions import impressions_key, stored_impressions
 from .live.item_change import ItemChange
 from .live.recent import RecentEvents
 from .live.records import LiveRecord, live_key, read_pages
+from .live.removal import EventRemoval
 from .live.spellings import respelled
 from .releases.registry import Releases
 from .releases.release import Release
@@ -91,6 +92,7 @@ class Store:
         self.releases = Releases(self._backend, self._override_changes)
         self.events = Events(self._backend)
         self.recent = RecentEvents(self._backend, self.events)
+        self.removal = EventRemoval(self._backend, self.events)
         self.catalogue = CatalogueLog(self._backend)
         cutoffs, trending = self.releases.cutoffs, partial(old_formats.trending, self._backend)
         self.counts = Counts(self._backend, "counts", COUNT_ROW, cutoffs, trending)
@@ -192,7 +194,7 @@ class Store:
         return list(map(_unless_erased, values, live))
 
     def erase(self, user: str, if_changed_at: float | None = None) -> bool:
-        """As `Events.erase`, and delete the data. `maintain` finishes an interrupted deletion."""
+        """As `EventRemoval.erase`, and delete the data. If interrupted, `maintain` finishes it."""
         name = respelled(self._backend, [user]).get(user, user)
         erased, other = self._erase(name, if_changed_at), other_spelling(name)
         if erased and other and (other == plain_id(name) or self._holds(other)):
@@ -209,7 +211,7 @@ class Store:
     def _erase(self, user: str, if_changed_at: float | None) -> bool:
         started = self.now()
         self._edit_erasures(lambda listed: listed | {user: started})
-        erased = self.events.erase(user, if_changed_at)
+        erased = self.removal.erase(user, if_changed_at)
         self._delete_erased(user, started)
         return erased
 
@@ -228,7 +230,7 @@ class Store:
         live, *trained = self._backend.get([live_key(user_tag(user)), *keys])
         voided = (not _user_records(value, live).trained for value in trained)
         self._backend.delete(list(itertools.compress(keys, voided)))
-        self.events.sweep(user)
+        self.removal.sweep(user)
         self._edit_erasures(lambda old: {k: v for k, v in old.items() if (k, v) != (user, started)})
 
     def _edit_erasures(self, edit: Callable[[dict[str, float]], dict[str, float]]) -> None:

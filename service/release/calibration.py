@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...store.formats import id_hashes
+from ...store.live.appending import ImpressionChange
 from ...store.live.event import Event
-from ...store.live.events import ImpressionChange
 from ..catalogue.impressions import ItemImpressions
 from ..replies import Scores
 from ..requests import Score

@@ -6,10 +6,10 @@ Trending and click rates may lag by a second, so requests only append to this bu
 import threading
 from collections import Counter, defaultdict
 
+from ...store.live.appending import Added, ImpressionChange
 from ...store.live.event import Event, LikeRule
-from ...store.live.events import Added, ImpressionChange
 from ...store.live.pairs import CountChange
-from ...store.releases.experiment import CLICK, Tally
+from ...store.releases.experiment import CLICK, CountKey
 from ...store.store import Store
 from .attribution import Origin, first_outcomes
 
@@ -57,12 +57,12 @@ class UsageBuffer:
 
 def _write(store: Store, counts: Counter[tuple[Origin, str | None]], held: set[str]) -> None:
     totals = Counter[tuple[str, str | None]]()
-    experiments = defaultdict[str, dict[Tally, int]](dict)
+    experiments = defaultdict[str, dict[CountKey, int]](dict)
     for (origin, outcome), count in counts.items():
         totals[origin.release, outcome] += count
         if origin.canary:
-            experiments[origin.canary][Tally(origin.release, origin.group, outcome)] = count
+            experiments[origin.canary][CountKey(origin.release, origin.group, outcome)] = count
     for name in held | {release for release, _ in totals}:
         store.releases[name].add_usage(totals[name, None], totals[name, CLICK], held=name in held)
-    for canary, tallies in experiments.items():
-        store.releases.experiments.add(canary, tallies)
+    for canary, own in experiments.items():
+        store.releases.experiments.add(canary, own)

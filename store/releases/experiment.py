@@ -21,7 +21,7 @@ CLICK = ""
 """The outcome that any like is. The other outcomes are the names of event types."""
 
 
-class Tally(NamedTuple):
+class CountKey(NamedTuple):
     """What is counted: the lists of one group of users, or those of them that had an outcome."""
 
     release: str
@@ -48,7 +48,7 @@ class Experiment(BaseModel):
     def event_types(self) -> list[str]:
         return sorted((self.live.outcomes.keys() | self.canary.outcomes.keys()) - {CLICK})
 
-    def add(self, counts: Mapping[Tally, int], now: float) -> None:
+    def add(self, counts: Mapping[CountKey, int], now: float) -> None:
         arms = {arm.release: arm for arm in (self.live, self.canary)}
         types = set(self.event_types)
         for (release, group, outcome), count in counts.items():
@@ -72,7 +72,7 @@ class Experiments:
         """None if the release is not the canary now, and never served a list as one."""
         return self._parse(canary, self._backend.get([self._key(canary)])[0])
 
-    def add(self, canary: str, counts: Mapping[Tally, int]) -> None:
+    def add(self, canary: str, counts: Mapping[CountKey, int]) -> None:
         def rewrite(value: bytes | None) -> Writes:
             if not (experiment := self._parse(canary, value)):
                 return {}

@@ -169,7 +169,7 @@ def test_a_users_impressions_are_bounded_and_erased(engine):
     assert [key[:5] for key in keys(engine.store) if user_tag("u1") in key] == ["live:"]
 
     shown(engine, [("u2", "i0", 0)])
-    engine.store.events.trim(engine.store.now() + 1)
+    engine.store.removal.trim(engine.store.now() + 1)
     assert not keys(engine.store, "impressions:")
 
 

@@ -86,7 +86,7 @@ def test_both_spellings_reach_a_user(store, bundle):
 @pytest.mark.parametrize("erased", ["7", "7.0"])
 def test_events_that_an_earlier_version_stored_under_a_float_stay(erased, store, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("kni.store.live.events.respelled", lambda *_: {})
+        earlier.setattr("kni.store.live.appending.respelled", lambda *_: {})
         store.events.add([event("7.0", "99", age=5)])
     with engine_on(store, "cpu") as engine:
         engine.record([event("7.0", "1")])

@@ -107,7 +107,7 @@ class TestPagesWithoutAVersion:
         old = [line for line in expected["export"] if line.get("user") == "regular"]
         store.events.add([event("regular", "new", event="buy", quantity=2.0)] * 200)
         for trimmed in (0, 5):
-            store.events.trim(old[trimmed]["received"])
+            store.removal.trim(old[trimmed]["received"])
             found, kept = history(store, "regular")[::-1], old[trimmed:]
             items = [line["item"] for line in kept] + ["new"] * 200
             assert found["hash"].tolist() == id_hashes(items).tolist()

@@ -15,6 +15,7 @@ from kni.store import store as store_module
 from kni.store.formats import id_hashes, user_tag
 from kni.store.live import events as events_module
 from kni.store.live import records as records_module
+from kni.store.live import removal as removal_module
 from kni.store.live.records import CLICK, LIVE_ENTRY, MAX_LIVE_ENTRIES, live_key, read_pages
 from kni.store.store import Store
 from support.stored import DAY, event, exported, keys
@@ -40,6 +41,7 @@ def empty(place, monkeypatch):
     """Opens another empty store for each example, in which a few events fill a page."""
     monkeypatch.setattr(records_module, "_PAGE_BYTES", 2 * LIVE_ENTRY.itemsize)
     monkeypatch.setattr(events_module, "_EVENTS_PER_STEP", 3)
+    monkeypatch.setattr(removal_module, "_EVENTS_PER_SWEEP", 3)
     url, namespace = place
     return lambda: Store(url, f"{namespace}.{next(_cases)}")
 
@@ -128,7 +130,7 @@ def test_trimming_takes_only_old_events_and_leaves_the_rest_their_ids(empty, bat
                 lambda one: one.received < cut, (e for e in events if e.user == user)
             )
         ]
-        assert store.events.trim(cut) == len(events) - len(kept)
+        assert store.removal.trim(cut) == len(events) - len(kept)
         assert_holds(store, kept)
         assert all(line in before for line in exported(store))
 
@@ -160,7 +162,7 @@ def test_concurrent_writers_and_a_trimmer_lose_and_repeat_nothing(store, place):
 
     with ThreadPoolExecutor(4) as threads:
         writing = threads.map(write, range(4))
-        assert store.events.trim(time.time() - 500) == 20
+        assert store.removal.trim(time.time() - 500) == 20
         stored = list(itertools.chain(*writing))
     held = [one for _, one in store.events.of(records(store))]
     assert len(held) == len(stored) == 5 * 15
@@ -171,7 +173,7 @@ def test_concurrent_writers_and_a_trimmer_lose_and_repeat_nothing(store, place):
 def test_trimming_everything_leaves_only_tombstones(store):
     store.events.add([event(user, "x", id="e1", age=10) for user in USERS])
     store.erase("a")
-    store.events.trim(time.time())
+    store.removal.trim(time.time())
     assert [record.user for record in records(store)] == ["a"]
     assert len(keys(store)) == 1
 

@@ -56,7 +56,7 @@ def test_a_full_redis_refuses_events_and_can_still_be_emptied(own_redis, own_sto
     own_redis.client.config_set("maxmemory", 1)
     with pytest.raises(UnavailableError, match="is full"):
         own_store.events.add([event("u1", "p3")])
-    assert own_store.events.trim(time.time() - 50) == 1
+    assert own_store.removal.trim(time.time() - 50) == 1
     own_store.erase("u2")
     assert own_store.releases.rollback().live == first
     own_store.releases.promote(second)
