@@ -76,7 +76,7 @@ class Rows:
         """
         returns = self.quantities < 0
         places = np.flatnonzero(self.clicked | self.rated | returns)[::-1]
-        if np.ptp(self.times) or not self.clicked[places].all():
+        if (self.times != self.times[:1]).any() or not self.clicked[places].all():
             keys = ~self.clicked[places], ~returns[places], -self.times[places]
             places = places[np.lexsort(keys)]
         places = places[self.users[places].argsort(kind="stable")]
