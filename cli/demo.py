@@ -99,8 +99,7 @@ def _train(data: _Sample, scratch: Path, device: str) -> "Bundle":
     else:
         log, items = fetch_movielens()
         note = "MovieLens (ml-latest-small), by GroupLens."
-    out = scratch / "bundle"
-    run_training(
-        Inputs([str(log)], items=str(items)), TrainConfig.of("kni", {}), out, device, note=note
-    )
+    # Choosing this spares the demo a second training.
+    out, config = scratch / "bundle", TrainConfig.of("kni", {"text": True})
+    run_training(Inputs([str(log)], items=str(items)), config, out, device, note=note)
     return Bundle.open(out)

@@ -26,7 +26,7 @@ from .id_index import IdIndex
 from .new_items import LAUNCH, ContentPlacer, Details, NewItem, Placement
 from .vectors import RowTable, Vectors
 
-_PLACED_PER_STEP = 128
+_PLACED_PER_STEP, _ROWS_PER_WRITE = 128, 2048
 _COMMON = 0.1
 _NO_DETAILS = Details()
 
@@ -111,13 +111,18 @@ class Catalogue:
         visible = changed._exists & ~changed._hidden
         changed.visible = self.visible if np.array_equal(visible, self.visible) else visible
         changed.attributes = self.attributes.replaced(values)
-        changed._place(np.unique([p for p in positions if p >= self.trained_size]).astype(np.intp))
+        added = (
+            pair for pair in zip(changes, positions, strict=True) if pair[1] >= self.trained_size
+        )
+        changed._place({at for change, at in added if at >= len(self) or self._moves(change)})
         if changed.launches.tobytes() == self.launches.tobytes():
             changed.launches = self.launches
         return changed
 
     def new_item(self, position: int) -> NewItem:
-        facts = self.attributes.facts(position, self.attributes.changed_names)
+        facts = self.attributes.facts(
+            position, filter(self._in_graph, self.attributes.changed_names)
+        )
         details = self._details[position - self.trained_size]
         return NewItem(self.titles[position], list(facts), details)
 
@@ -189,19 +194,28 @@ class Catalogue:
             if change.description is not None:
                 details = details._replace(description=change.description)
             if change.vector is not None:
-                details = details._replace(
-                    vector=np.array(change.vector, "f") if any(change.vector) else None
-                )
+                vector = np.array(change.vector, np.float32)
+                details = details._replace(vector=vector if vector.any() else None)
         if change.encodings and self._text_model in change.encodings:
             details = details._replace(encoding=change.encodings[self._text_model])
         self._details[number] = details
 
-    def _place(self, positions: NDArray[np.intp]) -> None:
+    def _in_graph(self, name: str) -> bool:
+        return name in self.attributes.trained and bool(self.attributes.trained[name].graph_codes)
+
+    def _moves(self, change: ItemChange) -> bool:
+        """Whether it can change an added item's vector, which a feed of prices cannot."""
+        is_content = change.reset or change.encodings or {*change.given} - {"hidden", "launched"}
+        return bool(is_content) or any(map(self._in_graph, change.attributes or ()))
+
+    def _place(self, positions: set[int]) -> None:
         """Give these added items the vectors that follow from their content."""
         dim, width = self.vectors.trained.shape[1], self.history_vectors.trained.shape[1]
-        for page in paged(positions.tolist(), _PLACED_PER_STEP):
+        for page in paged(sorted(positions), _ROWS_PER_WRITE):
             items, places = list(map(self.new_item, page)), np.array(page)
-            rows = self._placer.place(items).rows
+            rows = np.vstack(
+                [self._placer.place(part).rows for part in paged(items, _PLACED_PER_STEP)]
+            )
             self.vectors = self.vectors.changed(len(self), places, rows[:, :dim])
             history = rows[:, dim : dim + width]
             self.history_vectors = self.history_vectors.changed(len(self), places, history)
