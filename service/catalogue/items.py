@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ...common.cache import Cache
 from ...common.errors import NotFoundError
 from ...common.iterables import paged
 from ...store.bundle.fixed_point import FixedPoint
@@ -54,6 +55,7 @@ class Catalogue:
         self._hidden, self._exists = np.zeros(len(side.ids), bool), np.ones(len(side.ids), bool)
         self._hidden[side.hidden] = True
         self.visible = ~self._hidden
+        self._trained_cache = Cache()
         self._placer = (
             ContentPlacer(side.content)
             if side.content
@@ -144,6 +146,18 @@ class Catalogue:
     def is_common_word(self, node: int) -> bool:
         content = self._side.content
         return content is not None and content.share_with(node - content.first_word) > _COMMON
+
+    def items_with(self, node: int) -> int:
+        """How many trained items have the node as a neighbour."""
+
+        def count() -> NDArray[np.int32]:
+            counts = np.zeros(self._side.neighbours.max(initial=0) + 1, np.int32)
+            # `bincount` would first copy all the neighbours, at twice their width.
+            np.add.at(counts, self._side.neighbours, np.int32(1))
+            return counts
+
+        counts = self._trained_cache.get("items with each node", count)
+        return int(counts[node]) if node < len(counts) else 0
 
     def _grown(self, items: Sequence[str]) -> tuple["Catalogue", list[int]]:
         """A copy to write to, which has a position for each of the items, and those positions."""

@@ -29,7 +29,7 @@ export function pathGraph(explanation) {
   );
 }
 
-/** What joins a liked item to the explained one, strongest first. */
+/** What joins a liked item to the explained one, most telling first. */
 function linksOf(reason, item) {
   if (reason.item === item) return [{ kind: "fact", caption: "the same item", name: "Again" }];
   const links = reason.shared.map(({ relation, value }) => ({

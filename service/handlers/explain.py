@@ -20,6 +20,8 @@ from ..scoring.scorer import Scorer, probability
 
 _REASONS = 5
 _WORD = "word"
+# A sentence does not name a fact that more of the items have than this.
+_MAX_FACT_SHARE = 0.5
 _DEEDS = {PURCHASE: "You bought", CART: "You picked out", VIEW: "You viewed"}
 # This matches Freebase and Wikidata ids, numbered entities and URLs, which people cannot read.
 _OPAQUE = re.compile(r"/?[mg][./]\w+|[eQ]\d+|https?://\S+")
@@ -160,18 +162,23 @@ def _reasons(
     for row in rows[:_REASONS]:
         liked = matrix.liked[row]
         by_node = dict(zip(matrix.nodes, matrix.cells[row].tolist(), strict=True))
-        shared: list[SharedFact] = [
-            {"relation": relation, "value": value, "contribution": by_node.get(node)}
+        both = [
+            (node, relation, value)
             for node, (relation, value) in _graph_facts(catalogue, liked).items()
             if node in facts
             and liked != item
             and (relation != _WORD or (is_telling(value) and not catalogue.is_common_word(node)))
         ]
-        shared.sort(key=lambda f: (bool(_OPAQUE.fullmatch(f["value"])), -(f["contribution"] or 0)))
+        # What most items have, such as being in stock, may add the most but tells people least.
+        both.sort(key=lambda f: (bool(_OPAQUE.fullmatch(f[2])), catalogue.items_with(f[0])))
+        shared: list[SharedFact] = [
+            {"relation": relation, "value": value, "contribution": by_node.get(node)}
+            for node, relation, value in both
+        ]
         link = facts[liked][0] if liked in facts and liked < catalogue.trained_size else None
         if link is not None:
             clause = f"is linked to {target} by {_in_words(link)}"
-        elif shared:
+        elif both and catalogue.items_with(both[0][0]) <= _MAX_FACT_SHARE * catalogue.trained_size:
             clause = f"shares {_shared_in_words(shared[0])} with {target}"
         else:
             clause = f"appeals to the same tastes as {target}"

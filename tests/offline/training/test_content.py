@@ -139,3 +139,20 @@ def test_a_changed_description_stands_until_the_file_changes_its_own(log, tmp_pa
         store.change_items([replace(change("sea0"), description="Mine")])
         archive(store, tmp_path / "archive")
     assert (trained_on("Öld"), trained_on("Rewritten")) == ("Mine", "Rewritten")
+
+
+def test_a_reason_names_the_rarest_shared_fact_and_none_that_most_items_have(log, tmp_path):
+    books = [book for topic in TOPICS for book in BOOKS[topic]]
+    facts = [(book, "in_stock", "true") for book in books[:-1]]
+    facts += [(book, "genre", "Sea") for book in BOOKS["sea"]]
+    facts += [(book, "series", "Salt Tales") for book in ("sea1", "sea2")]
+    graph = write_csv(tmp_path / "kg.csv", "head,relation,tail", facts)
+    engine = BundleEngine(train(tmp_path / "bundle", log, kg=graph, dim=16), "cpu")
+    [sea], [food] = (
+        engine.ask([Explain(f"{topic}1", history=[f"{topic}2"])])[0]["reasons"]
+        for topic in ("sea", "food")
+    )
+    assert [fact["value"] for fact in sea["shared"]] == ["Salt Tales", "Sea", "true"]
+    assert sea["text"] == "You liked sea2, which shares its series (Salt Tales) with sea1."
+    assert [fact["value"] for fact in food["shared"]] == ["true"]
+    assert food["text"] == "You liked food2, which appeals to the same tastes as food1."
