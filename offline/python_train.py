@@ -2,20 +2,31 @@
 
 import inspect
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import pyarrow
 import pyarrow.parquet
+from pydantic import BaseModel, NonNegativeFloat, ValidationError
 
 from ..common.errors import InputError
+from ..service.runtime import Device
 from .job import Inputs, run_training
 from .read import ReadOptions
 from .training.train import TrainConfig
 
 Data = Any
 """A path, folder, glob or URL, or a pandas, Polars or Arrow table."""
+
+
+class _Run(BaseModel, allow_inf_nan=False):
+    """The arguments that the command line checks for `kni train`."""
+
+    device: Device
+    tune: NonNegativeFloat | None
+    hold_back: NonNegativeFloat
 
 
 def train(
@@ -41,9 +52,14 @@ def train(
 
     Args:
         interactions: One source of interactions, or a list of them.
-        options: Any other flag of `kni train`, such as `user_column`, `context` or `note`, or any
-            setting of the model, such as `dim`.
+        hold_back: The last hours of the log to leave out, for `kni publish` to compare on.
+        options: Any other flag of `kni train`, such as `user_column`, `text_model` or `start` (for
+            `--from`), or any setting of the model, such as `dim`.
     """
+    try:
+        checked = _Run.model_validate({"device": device, "tune": tune, "hold_back": hold_back})
+    except ValidationError as error:
+        raise InputError.from_pydantic(error.errors()[0]) from None
     options = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in options.items()}
     for flag in options.keys() & {"context", "guests"}:
         names = options[flag].split(",") if isinstance(options[flag], str) else options[flag]
@@ -57,9 +73,22 @@ def train(
         files = [_place(log, folder, "interactions", n) for n, log in enumerate(logs, 1)]
         inputs |= {name: _place(d, folder, name) for name, d in sides.items() if d is not None}
         reading["links"] = None if links is None else _place(links, folder, "links")
-        given = Inputs(files, options=ReadOptions(**reading), hold_back_hours=hold_back, **inputs)
-        run_training(given, config, Path(out), device, tune_minutes=tune, **run)
+        inputs |= {"options": ReadOptions(**reading), "hold_back_hours": checked.hold_back}
+        given = Inputs(files, **inputs)
+        try:
+            run_training(given, config, Path(out), device, tune_minutes=checked.tune, **run)
+        except InputError as error:
+            raise InputError(_for_python(error.reason, folder), field=error.field) from error
     return Path(out)
+
+
+def _for_python(message: str, folder: Path) -> str:
+    """Speak of tables and keywords, where the command speaks of files and flags."""
+    place = re.escape(f"{folder}{os.sep}")
+    message = re.sub(rf"{place}(\w+)-(\d+)\.parquet", r"table \2 of `\1`", message)
+    for name in inspect.signature(ReadOptions).parameters:
+        message = re.sub(rf"--{name.replace('_', '-')}(?![\w-])", f"`{name}`", message)
+    return message
 
 
 def _taken(options: dict[str, Any], taker: Any) -> dict[str, Any]:

@@ -21,6 +21,8 @@ class HttpRequest(NamedTuple):
     path: str
     query: Mapping[str, Any] | None = None
     body: Any = None
+    first_row: int = 0
+    """Where the body's list starts in the caller's."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ request's response or its error. The blocking client and the asynchronous one bo
 
 import itertools
 import random
+import re
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import fields
 from datetime import date
@@ -49,7 +50,7 @@ def exchange(call: Call[_T], http: httpx.Client | httpx.AsyncClient, retries: in
     if http.is_closed:
         raise InputError("this client is closed; make another")
     replies: list[Any] = []
-    for method, target, query, body in _http_requests(call):
+    for method, target, query, body, first_row in _http_requests(call):
         content, headers = (None, None) if body is None else (_encode(body), _JSON)
         try:
             request = http.build_request(
@@ -57,19 +58,19 @@ def exchange(call: Call[_T], http: httpx.Client | httpx.AsyncClient, retries: in
             )
         except httpx.InvalidURL as error:
             raise InputError(f"the request does not fit in a URL: {error}") from error
-        reply = yield from _retrying(request, retries)
+        reply = yield from _retrying(request, retries, first_row)
         replies += reply["results"] if target == "/recommend" else [reply]
     return call.result(replies)
 
 
-def _retrying(request: httpx.Request, retries: int) -> Steps[Any]:
+def _retrying(request: httpx.Request, retries: int, first_row: int) -> Steps[Any]:
     for attempt in itertools.count():
         outcome = yield request
         assert outcome is not None
         pause = _FIRST_PAUSE * 2 ** min(attempt, 10)
         if isinstance(outcome, httpx.Response):
             if outcome.status_code not in _TRANSIENT or attempt >= retries:
-                return _reply(outcome)
+                return _reply(outcome, first_row)
             asked = outcome.headers.get("retry-after", "")
             pause = max(pause, int(asked) if asked.isdecimal() else 0)
         elif attempt >= retries:
@@ -79,7 +80,7 @@ def _retrying(request: httpx.Request, retries: int) -> Steps[Any]:
         yield min(pause, _MAX_PAUSE) * random.uniform(1, 1.5)
 
 
-def _reply(response: httpx.Response) -> Any:
+def _reply(response: httpx.Response, first_row: int) -> Any:
     """The body, or else the error that the server raised."""
     status = response.status_code
     try:
@@ -92,12 +93,18 @@ def _reply(response: httpx.Response) -> Any:
         message, field = f"{address} answered {status}, but not as kni does; check the URL", None
     if status in (InputError.status, errors.NotFoundError.status):
         kind = InputError if status == InputError.status else errors.NotFoundError
-        # A list is asked for as a batch, but the caller knows only its own arguments.
-        argument = field.split(".", 2)[-1] if field and field.startswith("requests.") else field
+        argument = field and _as_argument(field, first_row)
         raise kind(message.removeprefix(f"{field}: "), field=argument)
     error = (UnavailableError if status in _TRANSIENT else _ERRORS.get(status, KniError))(message)
     error.status = status
     raise error
+
+
+def _as_argument(field: str, first_row: int) -> str:
+    """The caller knows only its own arguments, and not the batches that they were sent in."""
+    if field.startswith("requests."):
+        return field.split(".", 2)[-1]
+    return re.sub(r"^(\w+)\.(\d+)", lambda at: f"{at[1]}.{first_row + int(at[2])}", field)
 
 
 def _http_requests(call: Call[Any]) -> Iterator[HttpRequest]:

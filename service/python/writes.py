@@ -7,7 +7,7 @@ from typing import Any
 from ...common.errors import InputError
 from ...common.iterables import paged
 from ..replies import EventsStored, UserHistory
-from .arguments import Id, text, whole
+from .arguments import Id, is_missing, text, whole
 from .calls import Call, HttpRequest
 from .protocol import path
 
@@ -21,11 +21,7 @@ def send_events(events: Iterable[Mapping[str, Any]]) -> Call[EventsStored]:
     An event without an `id` gets one, so that a retry cannot count it twice. They are sent a
     thousand at a time, and an error leaves the earlier thousands stored.
     """
-    with_ids = (
-        {**event, "id": uuid.uuid4().hex} if event.get("id") is None else event
-        for event in _rows(events, "events")
-    )
-    pages = paged(with_ids, _ROWS_PER_REQUEST)
+    with_ids = ({"id": uuid.uuid4().hex} | event for event in _rows(events, "events"))
 
     def result(replies: list[Any]) -> EventsStored:
         accepted, duplicates = (
@@ -33,7 +29,7 @@ def send_events(events: Iterable[Mapping[str, Any]]) -> Call[EventsStored]:
         )
         return {"accepted": accepted, "duplicates": duplicates}
 
-    return Call((HttpRequest("POST", "/events", body={"events": page}) for page in pages), result)
+    return Call(_posts("events", with_ids), result)
 
 
 def change_item(item: Id, **fields: Any) -> Call[None]:
@@ -43,8 +39,7 @@ def change_item(item: Id, **fields: Any) -> Call[None]:
 
 def change_items(items: Iterable[Mapping[str, Any]]) -> Call[None]:
     """As `change_item` for any number of dictionaries with an `item`, a thousand at a time."""
-    pages = paged(_rows(items, "items"), _ROWS_PER_REQUEST)
-    return Call((HttpRequest("POST", "/items", body={"items": p}) for p in pages), lambda _: None)
+    return Call(_posts("items", _rows(items, "items")), lambda _: None)
 
 
 def undo_changes(item: Id) -> Call[None]:
@@ -74,8 +69,14 @@ def _one(method: str, target: str, body: Any = None) -> Call[None]:
     return Call([HttpRequest(method, target, body=body)], lambda _: None)
 
 
+def _posts(name: str, rows: Iterable[dict[str, Any]]) -> Iterable[HttpRequest]:
+    for number, page in enumerate(paged(rows, _ROWS_PER_REQUEST)):
+        first_row = number * _ROWS_PER_REQUEST
+        yield HttpRequest("POST", f"/{name}", body={name: page}, first_row=first_row)
+
+
 def _rows(rows: Iterable[Any], name: str) -> Iterable[dict[str, Any]]:
     for row in rows:
         if not isinstance(row, Mapping):
             raise InputError("must be a list of dictionaries", field=name)
-        yield dict(row)
+        yield {field: value for field, value in row.items() if not is_missing(value)}

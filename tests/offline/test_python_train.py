@@ -5,7 +5,7 @@ import pyarrow
 import pytest
 
 import kni
-from kni.store.bundle.folder import Bundle
+from kni.store.bundle.folder import HELD_BACK, Bundle
 
 QUICK = {"dim": 8, "epochs": 1, "order": False, "device": "cpu"}
 
@@ -41,12 +41,34 @@ def test_ids_may_be_floats_or_of_mixed_types(tmp_path):
     assert (listed.source, {e.item for e in listed}) == ("personal", {"1", "two", "3", "007"})
 
 
+def test_the_last_hours_are_held_back(tmp_path):
+    rows = [(f"u{n % 20}", f"i{n % 7}", 1_700_000_000 + 3600 * n) for n in range(100)]
+    log = pandas.DataFrame(rows, columns=["user", "item", "timestamp"])
+    bundle = kni.train(log, out=tmp_path / "b", hold_back=3, **QUICK)
+    held = pandas.read_json(bundle / HELD_BACK, lines=True)
+    assert list(held["user"]) == ["u17", "u18", "u19"]
+
+
+def test_the_text_model_reaches_training(shop, tmp_path):
+    (empty := tmp_path / "encoder").mkdir()
+    with pytest.raises(kni.KniError, match=r"^text_model: .*encoder"):
+        kni.train(shop.clicks, items=shop.items, text_model=empty, out=tmp_path / "b", **QUICK)
+
+
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
         (42, {}, "interactions: must be a path or a DataFrame"),
         (pandas.Series([1, 2]), {}, "this Series cannot be read"),
-        (pandas.DataFrame({"user": [1], "colour": ["red"]}), {}, "item"),
+        (
+            pandas.DataFrame({"user": [1], "colour": ["red"]}),
+            {},
+            "^table 1 of `interactions` has no item column.* with `item_column`",
+        ),
+        ("absent.csv", {"hold_back": -1}, "^hold_back: .* greater than or equal to 0"),
+        ("absent.csv", {"hold_back": "a day"}, "^hold_back: .* number"),
+        ("absent.csv", {"tune": float("nan")}, "^tune: .* finite"),
+        ("absent.csv", {"device": "gpu"}, "^device: .* 'cuda'"),
         ("absent.csv", {}, "absent.csv"),
         ("absent.csv", {"dimm": 8}, "dimm: kni has no such setting"),
     ],

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import pickle
 import subprocess
 import sys
@@ -12,10 +13,11 @@ from decimal import Decimal
 
 import httpx
 import numpy as np
+import pandas
 import pytest
 
 from kni import AsyncClient, Client, KniError, Recommender
-from kni.service.python import protocol
+from kni.service.python import protocol, writes
 from support.client import items_of, recommend
 from support.processes import free_port
 from support.stored import exported
@@ -168,6 +170,43 @@ def test_writes_take_any_id(connect, live, name):
     assert not client.history(name)["known"]
     with pytest.raises(KniError, match="unknown or hidden"):
         client.similar(name)
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pandas.NA, b"u1"])
+def test_a_missing_id_is_nobody_s_id(connect, live, local, missing):
+    client = connect(live.url)
+    for mistake in (
+        lambda: client.merge_user(missing, visitor="u1"),
+        lambda: client.erase_user(missing),
+        lambda: local.recommend_many(["u1", missing]),
+    ):
+        with pytest.raises(KniError, match=r"^users?: must be text or an integer, not "):
+            mistake()
+    assert client.history("u1")["known"]
+
+
+def test_a_table_s_empty_cells_are_fields_that_were_not_given(connect):
+    sent = []
+
+    def answer(request):
+        sent.extend(json.loads(request.content)["events"])
+        return httpx.Response(200, json={"accepted": 2, "duplicates": 0})
+
+    full = {"user": "u", "item": "a", "id": "e1", "timestamp": pandas.Timestamp("2026-03-01")}
+    rows = pandas.DataFrame([full, {"user": "u", "item": "b"}]).to_dict("records")
+    connect("http://localhost", transport=httpx.MockTransport(answer)).send_events(rows)
+    assert sent[0] == full | {"timestamp": "2026-03-01T00:00:00"}
+    # With no id, a retry would store the event twice.
+    assert sent[1] == {"user": "u", "item": "b", "id": sent[1]["id"]}
+    assert len(sent[1]["id"]) == 32
+
+
+def test_an_error_names_the_row_in_the_caller_s_list(connect, live, monkeypatch):
+    monkeypatch.setattr(writes, "_ROWS_PER_REQUEST", 2)
+    client, good = connect(live.url), {"user": "rows", "item": "p1", "label": 0}
+    with pytest.raises(KniError, match=r"^events\.5\.item: Field required"):
+        client.send_events([good] * 5 + [{"user": "rows"}])
+    client.erase_user("rows")
 
 
 def test_an_event_whose_reply_was_lost_is_stored_once(connect, live, pauses):
