@@ -61,8 +61,8 @@ def head_to_head(store: Store, bundle: Bundle, candidate: Release, live: Release
     if len(users) < MIN_USERS:
         goal = bundle.manifest.serving.goal
         raise InputError(
-            f"one or both were trained on rows up to {moment:%Y-%m-%d %H:%M} UTC, and the later "
-            f"rows have {goal or 'like'} events by {len(users)} of the {MIN_USERS} users needed; "
+            f"one or both were trained on rows up to {moment:%Y-%m-%d %H:%M} UTC, and only "
+            f"{len(users)} of the {MIN_USERS} users needed had a later {goal or 'like'}; "
             "`kni train --hold-back HOURS` keeps recent rows for this"
         )
 

@@ -6,7 +6,7 @@ import { condense } from "./matrix.js";
 
 const MAX_ROWS = 9;
 // These match why.css, and decide how many columns fit.
-const COLUMN_PX = 74;
+const COLUMN_PX = 88;
 const HEADING_SHARE = 0.24;
 const MIN_HEADING_PX = 84;
 

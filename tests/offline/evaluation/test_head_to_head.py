@@ -159,7 +159,7 @@ def test_rows_that_either_was_trained_on_are_never_used(store, env, tonight, sho
     store.events.add([event(f"u{n}", "p2") for n in range(7)])
     said = kni("publish", tonight.path, "--force", **env).stderr
     assert "was not compared" in said
-    assert "by 7 of the 30 users needed; `kni train --hold-back HOURS`" in said
+    assert "only 7 of the 30 users needed had a later like; `kni train --hold-back HOURS`" in said
     assert store.releases.pointer().live != live.id
 
 

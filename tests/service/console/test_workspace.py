@@ -295,6 +295,16 @@ def test_no_title_and_no_column_is_cut(page, server, width):
             .map(e => e.parentNode.outerHTML)"""
     )
     assert cut == []
+    # A usual attribute's name must fit a column, or it breaks in the middle of the word.
+    lines = page.locator(".heat-map thead th .detail").first.evaluate(
+        """caption => {
+            caption.textContent = "manufacturer";
+            const range = document.createRange();
+            range.selectNodeContents(caption);
+            return range.getClientRects().length;
+        }"""
+    )
+    assert lines == 1
 
 
 def test_titles_and_ids_stay_text_and_fit_a_phone(page, server):
