@@ -5,7 +5,7 @@ import { count, moment, percent, signed } from "./format.js";
 
 const HEADINGS = ["Lists with", "Live", "Canary", "Lift", "95% interval"];
 
-/** `comparison` is null while there is no canary. */
+/** `comparison` is null while there is no canary, and for the read key. */
 export function showExperiment(comparison) {
   byId("experiment").hidden = !comparison;
   redraw(byId("experiment"), comparison, () => (comparison ? content(comparison) : []));

@@ -59,7 +59,10 @@ class ReleaseSummary(TypedDict):
 class Serving(TypedDict):
     live: ReleaseSummary
     canary: ReleaseSummary | None
-    comparison: Annotated[Comparison | None, Field(description="The canary against live, so far.")]
+    comparison: Annotated[
+        Comparison | None,
+        Field(description="The canary against live, so far. Null for the read key."),
+    ]
     device: str
     access: Annotated[Access, Field(description="What the caller's key allows, or `open`.")]
 
@@ -72,7 +75,8 @@ def release(worker: CurrentWorker, request: Request) -> Serving:
     return Serving(
         live=_summary(active.live, 100 - active.canary_percent, comparison),
         canary=active.canary and _summary(active.canary, active.canary_percent, comparison),
-        comparison=comparison,
+        # Conversion rates are the shop's business figures, and no storefront needs them.
+        comparison=None if read_key else comparison,
         device=worker.engine.runtime.device,
         access="open" if read_key is None else "read" if read_key else "full",
     )

@@ -129,9 +129,14 @@ def test_context_and_the_experiment_s_result(page, server, store_url, ranker_bun
         page.get_by_role("button", name="Why").nth(1).click()
 
     experiment = page.get_by_role("region", name="Experiment")
+    eventually(lambda: server.json("GET", "/release")["canary"]["clicks"])
+    assert server.json("GET", "/release")["comparison"] is None
+    expect(experiment).to_be_hidden()
+    page.get_by_role("button", name="Forget key").click()
+    give_key(page, API_KEY)
     expect(experiment).to_contain_text("The canary is better")
     expect(experiment.locator("tbody th")).to_have_text(["any click", "<b>"])
-    rates = server.json("GET", "/release")["comparison"]["click_rate"]
+    rates = server.json("GET", "/release", headers=full)["comparison"]["click_rate"]
     low, high = rates["lift_interval"]
     expect(experiment.locator("tbody tr").first.locator("td")).to_have_text(
         [f"{rates['live']:.2%}", "100.00%", f"{rates['lift']:+.1%}", f"{low:+.1%} to {high:+.1%}"]
