@@ -28,7 +28,6 @@ from .new_items import LAUNCH, ContentPlacer, Details, NewItem, Placement
 from .vectors import RowTable, Vectors
 
 _PLACED_PER_STEP, _ROWS_PER_WRITE = 128, 2048
-_COMMON = 0.1
 _NO_DETAILS = Details()
 
 _NewValues = dict[str, dict[int, list[str]]]
@@ -143,12 +142,10 @@ class Catalogue:
         first = content.first_word
         return {node: content.words[node - first] for node in nodes.tolist() if node >= first}
 
-    def is_common_word(self, node: int) -> bool:
-        content = self._side.content
-        return content is not None and content.share_with(node - content.first_word) > _COMMON
-
-    def items_with(self, node: int) -> int:
-        """How many trained items have the node as a neighbour."""
+    def share_with(self, node: int) -> float:
+        """The share of the trained items that have a word, or another node as a neighbour."""
+        if (content := self._side.content) and node >= content.first_word:
+            return content.share_with(node - content.first_word)
 
         def count() -> NDArray[np.int32]:
             counts = np.zeros(self._side.neighbours.max(initial=0) + 1, np.int32)
@@ -157,7 +154,7 @@ class Catalogue:
             return counts
 
         counts = self._trained_cache.get("items with each node", count)
-        return int(counts[node]) if node < len(counts) else 0
+        return int(counts[node]) / self.trained_size if node < len(counts) else 0.0
 
     def _grown(self, items: Sequence[str]) -> tuple["Catalogue", list[int]]:
         """A copy to write to, which has a position for each of the items, and those positions."""
