@@ -41,7 +41,7 @@ def shop_bundle(shop, tmp_path_factory):
     from support.training import train
 
     out = tmp_path_factory.mktemp("bundles") / "shop"
-    return train(out, shop.clicks, items=shop.items, dim=32, order=True, text=True)
+    return train(out, shop.clicks, items=shop.items, dim=32, order=True)
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +50,7 @@ def other_bundle(shop, tmp_path_factory):
     from support.training import train
 
     out = tmp_path_factory.mktemp("bundles") / "other"
-    return train(out, shop.clicks, items=shop.items, dim=32, order=True, text=True, seed=1)
+    return train(out, shop.clicks, items=shop.items, dim=32, order=True, seed=1)
 
 
 @pytest.fixture(scope="session")

@@ -82,7 +82,7 @@ ingress:
   annotations: {}
   hosts: []
   # Prefixes. `/` includes /metrics and /readyz, which need no key. For the API alone:
-  # `[/recommend, /score, /similar, /explain, /events, /items, /users, /release]`.
+  # `[/recommend, /score, /similar, /explain, /events, /items, /attributes, /users, /release]`.
   paths: [/]
   # As in an Ingress: `[{secretName: kni-tls, hosts: [kni.example.com]}]`.
   tls: []

@@ -96,12 +96,12 @@ def train_on_split(
         # With no rows to validate on, a part is kept unless it had a margin to clear.
         if not (margin or context.broadcast(trained.metric is not None)):
             continue
-        progress.say(f"Training again with {setting} = false, to see whether that part helps.")
+        progress.say(f"Training again without {setting}, to see whether that part helps.")
         config = TrainConfig.of(config.model, {**trained.config.given, setting: False})
         other = _train(corpus, config, context, progress, None, deadline)
         if not (helps := context.broadcast(_is_better(trained, other, margin))):
             trained = other
-        progress.say(f"Chose {setting} = {str(helps).lower()}.")
+        progress.say(f"Going on {'with' if helps else 'without'} {setting}.")
     return _refined(trained)
 
 

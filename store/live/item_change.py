@@ -1,12 +1,13 @@
 """A change to one item, and how it merges with the item's earlier changes."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Self
 
 PLAIN_FIELDS = "title", "description", "vector", "hidden", "launched"
 """The fields that a later change replaces whole."""
-_OPTIONAL = "reset", "until", "description", "vector", "encodings", "since", "launched"
+_OPTIONAL = {"until", "description", "vector", "encodings", "since", "launched"}
 
 
 @dataclass(slots=True)
@@ -61,19 +62,30 @@ class ItemChange:
 
     def without(
         self, fields: Collection[str], names: Collection[str] = (), models: Collection[str] = ()
-    ) -> Self:
+    ) -> "ItemChange":
         """A copy that leaves alone these plain fields, attributes and encodings."""
-        attributes = {k: v for k, v in (self.attributes or {}).items() if k not in names}
-        encodings = {k: v for k, v in (self.encodings or {}).items() if k not in models}
-        blank: dict[str, Any] = dict.fromkeys(fields)
-        return replace(self, attributes=attributes or None, encodings=encodings or None, **blank)
+        copy = ItemChange(*_VALUES(self))
+        for name in fields:
+            setattr(copy, name, None)
+        copy.attributes = {
+            k: v for k, v in (self.attributes or {}).items() if k not in names
+        } or None
+        copy.encodings = {
+            k: v for k, v in (self.encodings or {}).items() if k not in models
+        } or None
+        return copy
 
     def stored(self) -> dict[str, Any]:
         """Its fields. Those with their usual values are left out, to keep the log small."""
-        values = {name: getattr(self, name) for name in self.__slots__} | {
-            "reset": self.reset or None
-        }
-        return {name: v for name, v in values.items() if v is not None or name not in _OPTIONAL}
+        pairs = zip(self.__slots__, _VALUES(self), strict=True)
+        fields = {name: v for name, v in pairs if v is not None or name not in _OPTIONAL}
+        if not self.reset:
+            del fields["reset"]
+        return fields
+
+
+# This copies a change several times faster than `dataclasses.replace`, which compaction needs.
+_VALUES = attrgetter(*ItemChange.__slots__)
 
 
 def followed_by(changes: list[ItemChange], later: ItemChange) -> list[ItemChange]:
@@ -89,5 +101,6 @@ def followed_by(changes: list[ItemChange], later: ItemChange) -> list[ItemChange
         if heir is None or not rest.is_empty:
             kept.insert(0, rest)
         else:
-            kept[heir] = replace(kept[heir], since=min(rest.first_time, kept[heir].first_time))
+            kept[heir] = other = kept[heir].without(())
+            other.since = min(rest.first_time, other.first_time)
     return kept

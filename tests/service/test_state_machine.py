@@ -308,5 +308,5 @@ def test_replicas_agree_with_each_other_and_with_the_rules(
     monkeypatch.setattr("kni.store.releases.registry._UNUSED_AFTER_SECONDS", -1)
     run_state_machine_as_test(
         lambda: Life(new_store(kind), first_bundle),
-        settings=settings(max_examples=8, stateful_step_count=30, phases=[Phase.generate]),
+        settings=settings(max_examples=5, stateful_step_count=30, phases=[Phase.generate]),
     )

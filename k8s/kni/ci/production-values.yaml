@@ -11,7 +11,7 @@ ingress:
   enabled: true
   className: traefik
   hosts: [kni.example.com]
-  paths: [/recommend, /score, /similar, /explain, /events, /items, /users, /release]
+  paths: [/recommend, /score, /similar, /explain, /events, /items, /attributes, /users, /release]
   tls:
     - {secretName: kni-tls, hosts: [kni.example.com]}
 autoscaling:

@@ -79,6 +79,7 @@ def test_every_model_gets_every_chart_beside_the_baselines(shop, tmp_path, model
         shop.clicks,
         items=shop.items,
         social=social,
+        report=True,
         model=model,
         dim=8,
         epochs=1,
@@ -120,7 +121,7 @@ def test_a_charts_texts_stay_text():
 
 def test_a_log_too_small_to_validate_on_says_so(tmp_path):
     log = training.write_csv(tmp_path / "log.csv", "user,item", [("a", "x"), ("a", "y")])
-    page = page_of(training.train(tmp_path / "bundle", log, dim=4, epochs=1))
+    page = page_of(training.train(tmp_path / "bundle", log, report=True, dim=4, epochs=1))
     assert any("unmeasured" in text for text in page.texts)
     assert [value for name, value in page.attributes if name == "aria-label"] == ["Training loss"]
 

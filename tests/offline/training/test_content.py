@@ -40,7 +40,7 @@ def test_descriptions_that_help_are_kept_without_their_html(log, tmp_path):
     html = "<div class='body'><p>{}</p></div>".format
     rows = [(b, b, html(bookshop.title(topic, rng))) for topic in TOPICS for b in BOOKS[topic]]
     write_csv(items, "item,title,description", rows)
-    chosen = train(tmp_path / "chosen", log, items=items, dim=16)
+    chosen = train(tmp_path / "chosen", log, items=items, dim=16, text=None)
     assert chosen.manifest.settings["text"]
     words = BundleEngine(chosen, "cpu").loaded.side.content.words
     assert set(words) == {"guide", "atlas", *(word for own in TOPICS.values() for word in own)}
@@ -53,7 +53,7 @@ def test_text_is_dropped_unless_it_validates_better_but_still_places_unclicked_i
     )
     plain = {"dim": 16, "propagation": 0, "items": noise}
     runs = {text: train(tmp_path / str(text), log, text=text, **plain) for text in (True, False)}
-    chosen = train(tmp_path / "chosen", log, **plain)
+    chosen = train(tmp_path / "chosen", log, text=None, **plain)
     assert chosen.manifest.settings["text"] == (ndcg(runs[True]) > ndcg(runs[False]))
     assert ndcg(chosen) == max(map(ndcg, runs.values()))
 

@@ -135,11 +135,11 @@ def test_friends_connect_items_that_no_user_connects(tmp_path):
 
 
 def test_an_order_and_friends_that_say_nothing_are_left_out(shop, tmp_path):
-    plain = train(tmp_path / "plain", shop.clicks, items=shop.items, dim=32)
+    plain = train(tmp_path / "plain", shop.clicks, items=shop.items, dim=32, text=False)
     assert plain.manifest.settings["order"] is False
     pairs = np.random.default_rng(0).integers(1, 601, (2400, 2))
     social = write_csv(tmp_path / "social.csv", "user,friend", np.char.add("u", pairs.astype(str)))
-    settings = {"items": shop.items, "social": social, "dim": 32, "order": False}
+    settings = {"items": shop.items, "social": social, "dim": 32, "order": False, "text": False}
     bundle = train(tmp_path / "bundle", shop.clicks, **settings)
     assert bundle.manifest.settings["friends"] is False
-    assert bundle.manifest.checksums == plain.manifest.checksums
+    assert np.array_equal(bundle.nodes(), plain.nodes())

@@ -106,7 +106,7 @@ def test_processes_agree_on_a_log_whose_clock_runs_ahead(shop, tmp_path):
 def test_two_processes_train_as_good_a_model_as_one(shop, shop_bundle, tmp_path, tmp_path_factory):
     out = tmp_path / "bundle"
     config = tmp_path_factory.mktemp("config") / "settings.toml"
-    config.write_text("dim = 32\norder = true")
+    config.write_text("dim = 32\norder = true\ntext = true")
     flags = "--items", shop.items, "--config", config, "--out", out
     said = torchrun("-m", "kni", "train", shop.clicks, *flags)
     two, one = Bundle.open(out).manifest.metrics["model"], shop_bundle.manifest.metrics["model"]
