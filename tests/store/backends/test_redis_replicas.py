@@ -165,7 +165,7 @@ def test_erasures_and_hides_wait_for_a_replica_and_other_writes_do_not(tmp_path)
         redis_groups.standalone(tmp_path, replica=True) as group,
         Store(group.url.replace("timeout=30", "timeout=1")) as store,
     ):
-        eventually(lambda: store.erase("first") is None, ignoring=UnavailableError)
+        eventually(lambda: store.erase("first"), ignoring=UnavailableError)
         with frozen(group.servers[-1]):
             store.events.add([event("u1", "p1")])
             store.change_items([change("p1", title="Renamed")])
