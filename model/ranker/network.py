@@ -67,17 +67,19 @@ class ClickNetwork(nn.Module):
         inputs = (features.clamp(self.limits[0], self.limits[1]) - self.moments[0]) * self.moments[
             1
         ]
+        # A sum's rounding in ONNX Runtime depends on its row's place in the batch, which would
+        # break ties between items. In double precision, that error is rounded away.
+        precision = torch.float32 if self.training else torch.float64
         logit = features[:, SITE_LOGIT] + self.shift + features[:, ITEM_LIFT]
         logit = logit + self.fading * features[:, PAIR_SKIPS]
         if self._fields:
             embedded = functional.embedding(codes * self.in_network + self.starts, self._table())
             inputs = torch.cat([inputs, embedded.flatten(1)], dim=1)
-            logit = logit + self.position_weight * self.log_exposures[codes + self.starts].sum(
-                dim=1
-            )
+            exposures = self.log_exposures[codes + self.starts].to(precision)
+            logit = logit + self.position_weight * exposures.sum(dim=1).float()
         hidden = self.first(inputs).relu().view(-1, _MEMBERS, _WIDE).transpose(0, 1)
         hidden = (hidden @ self.second + self.second_bias).relu()
-        return logit + (hidden @ self.last).squeeze(2)
+        return logit + (hidden.to(precision) @ self.last.to(precision)).squeeze(2).float()
 
     def _table(self) -> Tensor:
         """A numeric field learns the change from range to range, so that near ones are alike."""
@@ -133,7 +135,7 @@ class Ranker(nn.Module):
         self, features: Tensor, codes: Tensor, score: Tensor, affinities: Tensor, personal: Tensor
     ) -> RankerOutput:
         parts = terms(self.network, features, codes, score, affinities)
-        return RankerOutput((parts * self.blend[personal]).sum(dim=1))
+        return RankerOutput((parts * self.blend[personal]).double().sum(dim=1).float())
 
 
 def terms(
@@ -143,6 +145,9 @@ def terms(
     logit = has_score = torch.zeros_like(score)
     if network:
         # A new item has a taste of zero, which is no verdict against it.
-        logit, has_score = network(features, codes).mean(dim=0), (score.abs() > 1e-4).float()
+        logit, has_score = (
+            network(features, codes).double().mean(dim=0).float(),
+            (score.abs() > 1e-4).float(),
+        )
     columns = torch.stack([logit, score, has_score, torch.ones_like(score)], dim=1)
     return torch.cat([columns, affinities], dim=1)

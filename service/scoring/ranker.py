@@ -21,7 +21,6 @@ from ..catalogue.impressions import ItemImpressions
 from ..release.loaded import LoadedRelease
 
 _PAIRS_PER_RUN = 2048
-_RESOLUTION = 2.0**-16
 _REPLAY_AGE = 86_400.0
 
 
@@ -123,8 +122,6 @@ class Ranker:
         for start in range(0, len(items), _PAIRS_PER_RUN):
             part = slice(start, start + _PAIRS_PER_RUN)
             logits[part] = self._loaded.run_ranker({name: a[part] for name, a in inputs.items()})
-        # ONNX Runtime's last digits depend on a row's place in the batch, and would break ties.
-        logits = np.rint(logits / _RESOLUTION) * _RESOLUTION
         return logits + (self._loaded.impressions.drift if self._loaded.impressions else 0)
 
 

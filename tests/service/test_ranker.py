@@ -127,6 +127,12 @@ def test_a_position_moves_every_score_and_earns_no_item_credit(still):
     assert last > first + 0.3
 
 
+def test_a_score_does_not_depend_on_its_place_in_a_batch(still):
+    for item in ITEMS[:10]:
+        scores = [logits(still, "u1", [item] * size) for size in (3, 19, 203)]
+        assert len(set(np.concatenate(scores))) == 1
+
+
 def test_taste_counts_too(still):
     table = np.array([logits(still, user) for user in USERS])
     suits = np.arange(200)[:, None] % 3 == np.arange(30) % 3
