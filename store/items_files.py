@@ -6,7 +6,6 @@ of the release before it, and sets the end of each change that lost in the catal
 
 import contextlib
 import functools
-import io
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -84,16 +83,12 @@ def _latest_file(
     """
     for release in sorted(releases, key=lambda kept: kept.manifest.items_as_of, reverse=True):
         with contextlib.suppress(UnreadableError):
-            file, manifest = ItemsFile(functools.partial(_download, release)), release.manifest
+            file, manifest = ItemsFile(release.open_item_file), release.manifest
             if manifest.items_read is not None:
                 return file
             if not file.is_recorded:
                 return None if may_hold_changes(manifest.items_as_of) else file
     return None
-
-
-def _download(release: Release, name: str) -> io.BytesIO:
-    return io.BytesIO(b"".join(release.chunks(f"{ITEM_SIDE}/{name}")))
 
 
 def _revised(

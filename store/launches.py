@@ -4,7 +4,6 @@ Training cannot tell a new item from one that nobody wants. Only the store sees 
 """
 
 import contextlib
-import io
 import itertools
 from collections.abc import Iterable
 
@@ -12,7 +11,6 @@ import numpy as np
 
 from ..common.errors import UnreadableError
 from .bundle.folder import ITEM_SIDE, Bundle
-from .bundle.format_1 import array_file
 from .bundle.items import ItemSide
 from .live.catalogue_log import CatalogueLog
 from .live.item_change import ItemChange
@@ -33,8 +31,7 @@ def mark_launches(
     for release in releases:
         if release.manifest.created != bundle.manifest.created:
             with contextlib.suppress(UnreadableError):
-                chunks = release.chunks(f"{ITEM_SIDE}/{array_file('id_hashes')}")
-                is_new &= ~np.isin(side.id_hashes, np.load(io.BytesIO(b"".join(chunks))))
+                is_new &= ~np.isin(side.id_hashes, release.id_hashes())
     times = dict.fromkeys(itertools.compress(side.ids, is_new & (side.clicks < _ENOUGH_LIKES)), now)
     if not times or is_new.mean() > _MAX_NEW_SHARE:
         return

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...store.live.item_change import ItemChange
 from ...store.store import Store
+from ..catalogue.items import Catalogue
 from ..catalogue.new_items import packed
 from ..runtime import Runtime
 from .loaded import LoadedRelease
@@ -35,20 +36,18 @@ class TextEncoding:
         for name, sync in first_of_model.items():
             model = None
             while self._claim(name, sync):
-                loaded = sync.loaded
-                catalogue, model = loaded.catalogue, model or _open(loaded)
-                # The newest go first, so that a bulk load does not hold up a later launch.
-                waiting = np.flatnonzero(catalogue.launches["unencoded"])[-_ITEMS_PER_STEP:]
-                items = (catalogue.new_item(n) for n in (waiting + catalogue.trained_size).tolist())
-                ids = [catalogue.ids[catalogue.trained_size + n] for n in waiting.tolist()]
-                texts, now = [item.text for item in items], self._store.now()
-                encodings = map(packed, texts, model.encode(texts))
-                self._store.change_items(
-                    [
-                        ItemChange.encoded(i, name, e, now)
-                        for i, e in zip(ids, encodings, strict=True)
-                    ]
-                )
+                model = model or _open(sync.loaded)
+                self._encode_some(name, model, sync.loaded.catalogue)
+
+    def _encode_some(self, name: str, model: "TextModel", catalogue: Catalogue) -> None:
+        # The newest go first, so that a bulk load does not hold up a later launch.
+        waiting = np.flatnonzero(catalogue.launches["unencoded"])[-_ITEMS_PER_STEP:]
+        positions = (waiting + catalogue.trained_size).tolist()
+        texts, now = [catalogue.new_item(at).text for at in positions], self._store.now()
+        pairs = zip(positions, map(packed, texts, model.encode(texts)), strict=True)
+        self._store.change_items(
+            [ItemChange.encoded(catalogue.ids[at], name, e, now) for at, e in pairs]
+        )
 
     def _claim(self, name: str, sync: ReleaseSync) -> bool:
         def waits() -> bool:

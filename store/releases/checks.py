@@ -1,6 +1,5 @@
 """The checks that a bundle must pass before it is published."""
 
-import io
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -76,6 +75,5 @@ def _ends(manifest: Manifest) -> dict[str, float]:
 
 
 def _same_catalogue(bundle: Bundle, live: Release) -> bool:
-    new = np.load(bundle.path / _ID_HASHES)
-    old = np.load(io.BytesIO(b"".join(live.chunks(_ID_HASHES))))
+    new, old = np.load(bundle.path / _ID_HASHES), live.id_hashes()
     return len(np.intersect1d(new, old)) >= _MIN_SHARED_ITEMS * min(len(new), len(old))

@@ -1,6 +1,7 @@
 """One release: how a bundle is laid out in a store, and how it is read back."""
 
 import bisect
+import io
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,8 @@ from pydantic import BaseModel
 from ...common.errors import UnreadableError
 from ...common.iterables import paged
 from ..backends.base import Backend, Writes, update
-from ..bundle.folder import TRAINING_STATE, Bundle, first_damaged, item_side_files
+from ..bundle.folder import ITEM_SIDE, TRAINING_STATE, Bundle, first_damaged, item_side_files
+from ..bundle.format_1 import array_file
 from ..bundle.manifest import Manifest
 from ..formats import require_format, user_tag
 from .head_to_head import HeadToHead
@@ -71,11 +73,18 @@ class Release:
         for name in checksums:
             (folder / name).parent.mkdir(exist_ok=True)
             with (folder / name).open("wb") as file:
-                file.writelines(self.chunks(name))
+                file.writelines(self._chunks(name))
         if first_damaged(folder, checksums):
             raise self.damaged()
 
-    def chunks(self, name: str) -> Iterator[bytes]:
+    def open_item_file(self, name: str) -> io.BytesIO:
+        return io.BytesIO(b"".join(self._chunks(f"{ITEM_SIDE}/{name}")))
+
+    def id_hashes(self) -> NDArray[np.uint64]:
+        """Those of its items."""
+        return np.load(self.open_item_file(array_file("id_hashes")))
+
+    def _chunks(self, name: str) -> Iterator[bytes]:
         """The contents of one file of the item side, a piece at a time."""
         count = orjson.loads(self._require(["chunks"])[0])[name]
         for page in paged((f"file:{name}:{n}" for n in range(count)), _CHUNKS_PER_READ):
